@@ -1,0 +1,1 @@
+"""Predictive-coding networks of any shape, from a small text file."""
