@@ -1,0 +1,56 @@
+"""Find groups and edges by the names that a user writes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from pcgraph.errors import TopologyError, unknown
+from pcgraph.topology.parts import FORWARD, Edge
+
+
+def stacks_of(names: Iterable[str]) -> dict[str, list[str]]:
+    """The members of each stack, in order."""
+    stacks: dict[str, list[str]] = {}
+    for name in names:
+        stack, dot, _ = name.partition(".")
+        if dot:
+            stacks.setdefault(stack, []).append(name)
+    return stacks
+
+
+def members(name: str, groups: Mapping[str, object], stacks: Mapping[str, list[str]]) -> list[str]:
+    """The groups that a name stands for: one, or all of a stack."""
+    name = str(name)
+    if name in groups:
+        return [name]
+    stack, dot, member = name.partition(".")
+    if stack in stacks:
+        if not dot:
+            return stacks[stack]
+        if member.lower() == "last":
+            return stacks[stack][-1:]
+        raise TopologyError(
+            f"there is no '{name}': the stack runs from {stack}.1 to {stacks[stack][-1]}, "
+            f"also called {stack}.last"
+        )
+    if stack in groups:
+        raise TopologyError(f"there is no '{name}': '{stack}' is one group, not a stack of layers")
+    if dot:
+        raise TopologyError(unknown("group", name, (f"{other}.{member}" for other in stacks)))
+    raise TopologyError(unknown("group", name, [*stacks, *(g for g in groups if "." not in g)]))
+
+
+def select_edge(
+    between: Sequence[Edge], source: str, target: str, error: str | None, residual: bool
+) -> Edge:
+    """Of the edges between two groups, that into `error`; else the only one; else `forward`."""
+    edges = {edge.error: edge for edge in between if edge.residual == residual}
+    if error is None and len(edges) == 1:
+        return next(iter(edges.values()))
+    if (error or FORWARD) in edges:
+        return edges[error or FORWARD]
+    name = f"{'residual ' * residual}edge {source} -> {target}"
+    if not edges:
+        other = f", only a {'weighted' if residual else 'residual'} one" if between else ""
+        raise TopologyError(f"there is no {name}{other}")
+    if error is None:
+        raise TopologyError(f"the {name} feeds {' and '.join(edges)}; choose one with error=")
+    raise TopologyError(f"there is no {name} into '{error}'; it feeds {' and '.join(edges)}")

@@ -1,0 +1,251 @@
+"""Every option of the language in one table, and the checks on a value."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from pcgraph.errors import TopologyError, UsageError, unknown
+from pcgraph.topology import limits
+from pcgraph.topology.masks import Mask
+from pcgraph.topology.pending import Pending
+
+Kind = Literal["group", "edge", "error", "train", "mode"]
+Check = Callable[[Any, str], Any]  # (value, what to call it) -> the value in canonical form
+
+NAME = re.compile(
+    r"[^\W\d](?:\w|[^\x00-\x7f\s\u00a0-\u02ff\u2000-\u2bff\u3000-\u303f\ufe30-\uffff])*"
+)
+KEYWORDS = (
+    *("param", "sensory", "neurons", "layers", "bidirectional", "recurrent", "residual"),
+    *("assembly", "prune", "tune", "error", "train", "mode"),
+)
+MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) and abs(value) > limits.MAGNITUDE:
+        return "a larger number"
+    text = repr(str(value) if isinstance(value, str) else value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _refusal(what: str, wanted: str, value: object) -> TopologyError:
+    return TopologyError(f"{what} must be {wanted}, not {shown(value)}")
+
+
+def _is_number(value: Any) -> bool:
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    return real and abs(value) <= limits.MAGNITUDE  # false of NaN too
+
+
+def number(
+    least: float = -math.inf,
+    most: float = math.inf,
+    *,
+    above: float = -math.inf,
+    below: float = math.inf,
+    whole: bool = False,
+    words: tuple[str, ...] = (),
+) -> Check:
+    bounds = {"at least": least, "above": above, "at most": most, "below": below}
+    span = " and ".join(f"{k} {v:,}" for k, v in bounds.items() if math.isfinite(v))
+    wanted = f"a {'whole ' * whole}number{f' that is {span}' if span else ''}"
+    wanted += f", or {' or '.join(words)}" if words else ""
+
+    def check(value: Any, what: str) -> Any:
+        if isinstance(value, Pending):
+            return value
+        if isinstance(value, str) and value.lower() in words:
+            return value.lower()
+        fits = _is_number(value) and least <= value <= most and above < value < below
+        if not fits or (whole and value != int(value)):
+            raise _refusal(what, wanted, value)
+        return int(value) if whole else float(value)
+
+    return check
+
+
+def word(*choices: str, **aliases: str) -> Check:
+    def check(value: Any, what: str) -> str:
+        if not isinstance(value, str):
+            raise _refusal(what, f"one of {', '.join(choices)}", value)
+        chosen = aliases.get(value.lower(), value.lower())
+        if chosen not in choices:
+            raise TopologyError(unknown(what, value, choices))
+        return chosen
+
+    return check
+
+
+whole_number = number(whole=True)
+count = number(1, whole=True)
+_natural = number(0, whole=True)
+_real = number()
+_positive = number(above=0)
+_start = word("sweep", "zeros", "random")
+_step_size = number(above=0, words=("auto",))
+_init_word = word("xavier", "he", "lecun", "zeros")
+
+
+def flag(value: Any, what: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise _refusal(what, "true or false", value)
+    return bool(value)
+
+
+def name(value: Any, what: str) -> str:
+    if not isinstance(value, str) or not NAME.fullmatch(value):
+        raise _refusal(what, "letters, digits and '_', and start with a letter", value)
+    if value in KEYWORDS or value.lower() in ("true", "false"):
+        raise TopologyError(f"'{value}' is a reserved word, so it cannot be {what}")
+    return str(value)
+
+
+def _names(value: Any, what: str) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise _refusal(what, "a name or a list of names", value)
+    return tuple(dict.fromkeys(map(str, items)))
+
+
+def _field(value: Any, what: str) -> str | tuple[str, ...]:
+    columns = _names(value, what)
+    if not columns:
+        raise _refusal(what, "a name or a list of names", value)
+    return columns[0] if isinstance(value, str) else columns
+
+
+def _pair(item: Check, example: str, ordered: bool = False) -> Check:
+    def check(value: Any, what: str) -> tuple[Any, Any]:
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise _refusal(what, f"two numbers, as in {example}", value)
+        first, second = (item(part, f"each half of {what}") for part in value)
+        if ordered and first >= second and Pending not in (type(first), type(second)):
+            raise _refusal(what, f"a low and then a high number, as in {example}", value)
+        return first, second
+
+    return check
+
+
+def _init(value: Any, what: str) -> str | float:
+    return (_init_word if isinstance(value, str) else number(0))(value, what)
+
+
+def _mask(value: Any, what: str) -> Mask:
+    if isinstance(value, Mask):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return Mask(str(value))
+    if not hasattr(value, "shape"):
+        raise _refusal(what, "a file's name in quotes", value)
+    return Mask.of(value)
+
+
+def _precisions(value: Any, what: str) -> dict[str, float]:
+    if not isinstance(value, Mapping):
+        raise TopologyError("precision needs the name of an error, as in precision.backward=1")
+    return {str(error): _positive(each, f"{what}.{error}") for error, each in value.items()}
+
+
+OPTIONS: dict[Kind, dict[str, Check]] = {
+    "group": {
+        "activation": word("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "hardtanh"),
+        "bias": flag,
+        "prior": word("normal", "learned"),
+        "field": _field,
+        "range": _pair(_real, "[-1, 1]", ordered=True),
+    },
+    "edge": {
+        "error": name,
+        "density": number(above=0, most=1),
+        "keep_sensory": flag,
+        "connect": word("dense", "one_to_one", "local"),
+        "radius": _natural,
+        "mask": _mask,
+        "transpose": flag,
+        "offset": _pair(_natural, "[0, 784]"),
+        "self_loops": flag,
+        "init": _init,
+        "scale": _real,
+        "lr_scale": number(0),
+    },
+    "error": {
+        "precision": number(above=0, words=("auto",)),
+    },
+    "train": {
+        "rule": word("il", "cpc", "zil", ipc="cpc"),
+        "steps": _natural,
+        "step_size": _step_size,
+        "state_momentum": number(0, below=1),
+        "start": _start,
+        "cue": _names,
+        "optimizer": word("sgd", "adam", "adamw"),
+        "lr": number(0),
+        "weight_decay": number(0),
+        "eps": _positive,
+        "momentum": number(0, below=1),
+        "schedule": word("constant", "cosine", "one_cycle", "linear"),
+        "batch": number(1, whole=True, words=("full",)),
+        "epochs": _natural,
+    },
+    "mode": {
+        "clamp": _names,
+        "read": _names,
+        "start": _start,
+        "solver": word("gd", "nesterov"),
+        "steps": _natural,
+        "step_size": _step_size,
+        "tolerance": number(0),
+        "precision": _precisions,
+        "keep": number(0, 1),
+        "part": word("top", "bottom", "random"),
+        "noise": number(0),
+        "rounds": count,
+    },
+}
+_OWNERS: dict[Kind, str] = {
+    "group": "a group",
+    "edge": "an edge",
+    "error": "an `error` line",
+    "train": "`train`",
+    "mode": "a `mode`",
+}
+
+
+def check_into(result: dict[str, Any], kind: Kind, key: str, value: Any) -> None:
+    """Check one option and add it to `result`, where each `precision.E` joins the others."""
+    key = str(key)
+    if kind == "mode" and key.startswith("precision."):
+        key, value = "precision", {key.removeprefix("precision."): value}
+    if key not in OPTIONS[kind]:
+        if owners := [owner for other, owner in _OWNERS.items() if key in OPTIONS[other]]:
+            places = " or ".join(owners)
+            raise TopologyError(f"'{key}' is an option of {places}, not of {_OWNERS[kind]}")
+        raise TopologyError(unknown(f"{kind} option", key, OPTIONS[kind]))
+    value = OPTIONS[kind][key](value, key)
+    result[key] = result.get(key, {}) | value if isinstance(value, dict) else value
+
+
+def checked(kind: Kind, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Check Python keywords as a file's options are checked. A None counts as not given."""
+    result: dict[str, Any] = {}
+    problems = []
+    for key, value in values.items():
+        if key == "start" and key in OPTIONS[kind] and isinstance(value, Mapping):
+            result[key] = value
+        elif value is not None or key not in OPTIONS[kind]:
+            try:
+                check_into(result, kind, key, value)
+            except UsageError as problem:
+                problems.append(str(problem))
+    if problems:
+        raise TopologyError("\n".join(problems))
+    return result

@@ -1,0 +1,91 @@
+"""What a topology is made of: groups, the edges between them and the errors that edges feed."""
+
+from dataclasses import dataclass
+from math import prod
+
+from pcgraph.errors import TopologyError
+from pcgraph.topology.masks import Mask
+from pcgraph.topology.regions import WHOLE, Block, Shape
+
+FORWARD, BACKWARD, PRIOR = "forward", "backward", "prior"
+
+EdgeKey = tuple[str, str, str, bool]  # source, target, error, residual
+
+
+@dataclass(frozen=True)
+class Group:
+    """Neurons that share an activation. `shape` is None while it waits for the data."""
+
+    name: str
+    shape: Shape | None
+    sensory: bool = False
+    activation: str = "relu"
+    bias: bool = True
+    prior: str | None = None
+    field: str | tuple[str, ...] | None = None
+    range: tuple[float, float] = (0.0, 1.0)
+    pending_shape: Shape | None = None  # as written, if it uses the size of a waiting group
+
+    @property
+    def known_shape(self) -> Shape:
+        if self.shape is None:
+            raise TopologyError(
+                f"the shape of '{self.name}' comes from the data, and there is none yet; "
+                "write it in the file, as in `sensory image[28, 28]`, or pass shapes="
+            )
+        return self.shape
+
+    @property
+    def size(self) -> int:
+        return prod(self.known_shape)
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One weight matrix, [target, source], that feeds one error of its target."""
+
+    source: str
+    target: str
+    error: str = FORWARD
+    residual: bool = False
+    density: float = 1.0
+    connect: str = "dense"
+    init: str | float | None = None
+    scale: float = 1.0
+    lr_scale: float = 1.0
+    self_loops: bool = False
+    radius: int = 1
+    mask: Mask | None = None
+    transpose: bool = False
+    offset: tuple[int, int] | None = None
+    blocks: tuple[Block, ...] = (WHOLE,)  # the declared slices, which never overlap
+    pruned: tuple[Block, ...] = ()
+    densities: tuple[tuple[Block, float], ...] = ()  # each overrides those before it
+
+    @property
+    def key(self) -> EdgeKey:
+        return self.source, self.target, self.error, self.residual
+
+    @property
+    def name(self) -> str:
+        return f"{'residual ' * self.residual}{self.source} -> {self.target}:{self.error}"
+
+    @property
+    def sliced(self) -> bool:
+        return self.blocks != (WHOLE,) or bool(self.pruned or self.densities)
+
+    @property
+    def skips_diagonal(self) -> bool:
+        return self.source == self.target and not self.self_loops
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(frozen=True)
+class Error:
+    """One prediction error of a group. A `precision` of None is `auto`."""
+
+    group: str
+    name: str
+    precision: float | None = None

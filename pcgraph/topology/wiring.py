@@ -1,0 +1,205 @@
+"""From an edge's options and slices to its connections, at a cost that follows their number."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from pcgraph.topology.parts import Edge
+from pcgraph.topology.pattern import Pattern
+from pcgraph.topology.regions import Block, Region, Shape, extent, neurons
+
+Pairs = tuple[np.ndarray, np.ndarray]  # targets, sources
+_SPATIAL_AXES = 2
+
+
+class Wiring:
+    """The connections of one edge between groups of known shapes."""
+
+    def __init__(self, edge: Edge, source: Shape, target: Shape) -> None:
+        self.edge, self.source, self.target = edge, source, target
+        self.shape = prod(target), prod(source)
+        self.all_to_all = edge.connect == "dense" and edge.mask is None
+
+    def expected_count(self) -> float:
+        """Exact unless a density is below 1."""
+        edge, (targets, sources) = self.edge, self.shape
+        if not edge.sliced and edge.mask is None:
+            possible = targets * sources if self.all_to_all else targets
+            if edge.connect == "local":
+                possible = _local_count(self.source, self.target, edge.radius)
+            return (possible - targets * edge.skips_diagonal) * edge.density
+        cells = self._cells
+        if not self.all_to_all:
+            return float(cells.density_at(self._candidates()).sum())
+        total = np.bincount(cells.target) @ cells.density @ np.bincount(cells.source)
+        if edge.skips_diagonal:
+            total -= cells.density[cells.target, cells.source].sum()
+        return float(total)
+
+    def pattern(self, seed: int) -> Pattern:
+        edge, sources = self.edge, self.shape[1]
+        if self.all_to_all and not edge.sliced:
+            if edge.density == 1:
+                return Pattern(self.shape, off_diagonal=edge.skips_diagonal)
+            keys = _sample(prod(self.shape), edge.density, self._random(seed))
+            return Pattern(self.shape, self._without_loops(keys))
+        if self.all_to_all:
+            keys = self._without_loops(np.concatenate([np.empty(0, int), *self._carved(seed)]))
+        else:
+            pairs = self._candidates()
+            keys = pairs[0] * sources + pairs[1]
+            keys = keys[self._random(seed).random(len(keys)) < self._cells.density_at(pairs)]
+        keys.sort()
+        return Pattern(self.shape, keys)
+
+    def _random(self, seed: int, layer: int = 0) -> np.random.Generator:
+        digest = hashlib.sha256(f"{seed} {self.edge.name} {layer}".encode()).digest()
+        return np.random.default_rng(int.from_bytes(digest))
+
+    def _without_loops(self, keys: np.ndarray) -> np.ndarray:
+        return keys[keys % (self.shape[1] + 1) != 0] if self.edge.skips_diagonal else keys
+
+    @cached_property
+    def _cells(self) -> "_Cells":
+        return _Cells(self.edge, self.source, self.target)
+
+    def _placed(self, block: Block, pairs: Pairs) -> Pairs:
+        """Renumber pairs from within a block to within the groups."""
+        targets, sources = neurons(block.target, self.target), neurons(block.source, self.source)
+        return targets[pairs[0]], sources[pairs[1]]
+
+    def _carved(self, seed: int) -> Iterator[np.ndarray]:
+        """The keys of a sliced all-to-all edge, piece by piece."""
+        cells, width = self._cells, self.shape[1]
+        for kind, densities in enumerate(cells.density):
+            if (full := densities == 1).any():
+                rows = np.flatnonzero(cells.target == kind)
+                yield (rows[:, None] * width + np.flatnonzero(full[cells.source])).ravel()
+        # A layer is drawn whole and then cut, so that a prune leaves the rest of it as it was.
+        for layer, (block, density) in enumerate(cells.layers):
+            if density < 1:
+                rows_in = prod(extent(block.target, self.target))
+                columns_in = prod(extent(block.source, self.source))
+                drawn = _sample(rows_in * columns_in, density, self._random(seed, layer))
+                targets, sources = self._placed(block, np.divmod(drawn, columns_in))
+                own = cells.layer[cells.target[targets], cells.source[sources]] == layer
+                yield targets[own] * width + sources[own]
+
+    def _candidates(self) -> Pairs:
+        """What `connect` or `mask` joins, before densities and prunes."""
+        found = [self._placed(block, self._joined(block)) for block in self.edge.blocks]
+        targets, sources = map(np.concatenate, zip(*found, strict=True))
+        if self.edge.skips_diagonal:
+            apart = targets != sources
+            return targets[apart], sources[apart]
+        return targets, sources
+
+    def _joined(self, block: Block) -> Pairs:
+        edge = self.edge
+        source, target = extent(block.source, self.source), extent(block.target, self.target)
+        if edge.mask is not None:
+            entries = edge.mask.window((prod(source), prod(target)), edge.transpose, edge.offset)
+            return entries.columns, entries.rows
+        if edge.connect == "local":
+            return _local_pairs(source, target, edge.radius)
+        return np.arange(prod(target)), np.arange(prod(source))
+
+
+class _Cells:
+    """The grid that an edge's slices cut its matrix into. A cell has one density throughout.
+
+    `source` and `target` give each neuron's column and row in the grid. `layer` says which of
+    `layers` sets a cell's density, or -1 where there are no connections.
+    """
+
+    def __init__(self, edge: Edge, source: Shape, target: Shape) -> None:
+        self.layers = [*((block, edge.density) for block in edge.blocks), *edge.densities]
+        blocks = [*(block for block, _ in self.layers), *edge.pruned]
+        self.source, columns = _partition([block.source for block in blocks], source)
+        self.target, rows = _partition([block.target for block in blocks], target)
+        self.layer = np.full((self.target.max() + 1, self.source.max() + 1), -1, np.int16)
+        for index, block in enumerate(blocks):
+            cut = np.ix_(rows[block.target], columns[block.source])
+            if index < len(edge.blocks):
+                self.layer[cut] = index
+            elif index < len(self.layers):
+                self.layer[cut] = np.where(self.layer[cut] < 0, -1, index)
+            else:
+                self.layer[cut] = -1
+        self.density = np.array([*(density for _, density in self.layers), 0.0])[self.layer]
+
+    def density_at(self, pairs: Pairs) -> np.ndarray:
+        return self.density[self.target[pairs[0]], self.source[pairs[1]]]
+
+
+def _partition(
+    regions: Sequence[Region], shape: Shape
+) -> tuple[np.ndarray, dict[Region, np.ndarray]]:
+    """Class the neurons by the regions that hold them; also give each region's classes."""
+    distinct = dict.fromkeys(regions)
+    classes, used = np.zeros(prod(shape), np.int64), 1
+    for region in filter(None, distinct):
+        inside = neurons(region, shape)
+        old, split = np.unique(classes[inside], return_inverse=True)
+        classes[inside] = used + split
+        used += len(old)
+    classes = (np.cumsum(np.bincount(classes) > 0) - 1)[classes]
+    return classes, {r: np.flatnonzero(np.bincount(classes[neurons(r, shape)])) for r in distinct}
+
+
+def _sample(total: int, density: float, random: np.random.Generator) -> np.ndarray:
+    """Keep each of `range(total)` with chance `density` (Eq. 24), by drawing the gaps between."""
+    pieces, last = [], -1.0
+    while last < total:
+        expected = (total - last) * density
+        gaps = random.standard_exponential(int(expected + 4 * expected**0.5) + 8)
+        gaps /= -np.log1p(-density)
+        np.floor(gaps, out=gaps)
+        gaps += 1
+        gaps[0] += last
+        positions = np.cumsum(gaps, out=gaps)
+        last = positions[-1]
+        pieces.append(positions[: np.searchsorted(positions, total)].astype(np.int64))
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def _local_windows(source: Shape, target: Shape, radius: int) -> list[Pairs]:
+    """For each spatial axis, the span of source positions that each target position sees.
+
+    Both axes are cut into as many cells as the shorter has neurons, and cells at most `radius`
+    apart are joined. So an edge and its reverse join the same pairs.
+    """
+    windows = []
+    for sources, targets in list(zip(source, target, strict=False))[:_SPATIAL_AXES]:
+        cells = min(sources, targets)
+        reach = min(radius, cells)
+        source_cell, target_cell = (
+            (2 * np.arange(length) + 1) * cells // (2 * length) for length in (sources, targets)
+        )
+        start = np.searchsorted(source_cell, target_cell - reach)
+        windows.append((start, np.searchsorted(source_cell, target_cell + reach, "right")))
+    return windows
+
+
+def _local_count(source: Shape, target: Shape, radius: int) -> int:
+    windows = _local_windows(source, target, radius)
+    channels = prod(source[len(windows) :]) * prod(target[len(windows) :])
+    return channels * prod(int((stop - start).sum()) for start, stop in windows)
+
+
+def _local_pairs(source: Shape, target: Shape, radius: int) -> Pairs:
+    windows = _local_windows(source, target, radius)
+    spatial = len(windows)
+    source_channels, target_channels = prod(source[spatial:]), prod(target[spatial:])
+    windows.append((np.zeros(target_channels, int), np.full(target_channels, source_channels)))
+    targets = sources = np.zeros(1, np.int64)
+    for (start, stop), length in zip(windows, (*source[:spatial], source_channels), strict=True):
+        widths = stop - start
+        rows = np.repeat(np.arange(len(start)), widths)
+        columns = np.arange(len(rows)) + (stop - widths.cumsum())[rows]
+        targets = (targets[:, None] * len(start) + rows).ravel()
+        sources = (sources[:, None] * length + columns).ravel()
+    return targets, sources
