@@ -1,0 +1,25 @@
+"""Reading data, and turning it into the values of sensory groups."""
+
+from pcgraph.data.arrays import as_dataset
+from pcgraph.data.classes import UNLABELLED, UNSEEN
+from pcgraph.data.dataset import Dataset
+from pcgraph.data.encoding import Encoding
+from pcgraph.data.predictions import write_predictions
+from pcgraph.data.sources import SAMPLE, load, read
+from pcgraph.data.splitting import split
+from pcgraph.data.stream import Stream, as_source
+
+__all__ = [
+    "SAMPLE",
+    "UNLABELLED",
+    "UNSEEN",
+    "Dataset",
+    "Encoding",
+    "Stream",
+    "as_dataset",
+    "as_source",
+    "load",
+    "read",
+    "split",
+    "write_predictions",
+]

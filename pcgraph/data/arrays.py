@@ -1,0 +1,107 @@
+"""Arrays, tensors, pairs, mappings and data frames as a Dataset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pcgraph.data.columns import LABEL_NAMES, TEXT, from_columns
+from pcgraph.data.dataset import INPUT, LABEL, Dataset, find_name, is_numeric
+from pcgraph.errors import DataError, unknown
+
+_INPUT_NAMES = ("input", "inputs", "x", "image", "images", "data", "features", "arr_0")
+
+
+def as_dataset(data: Any, *, label: str | None = None, name: str = "the data") -> Dataset:
+    """Wrap items that are in memory, without copying arrays.
+
+    `data` is an array or tensor of inputs, a pair (inputs, labels), a mapping from groups or fields
+    to arrays, or a data frame. `label` names the field or column of the labels.
+    """
+    if isinstance(data, Dataset):
+        return data
+    if is_frame(data):
+        return from_columns(_frame_columns(data), name, label)
+    if isinstance(data, Mapping):
+        return from_fields({str(key): value for key, value in data.items()}, name, label)
+    parts = data if _is_tuple_of_fields(data) else (data,)
+    if len(parts) > 2:
+        raise DataError(
+            f"{name} has {len(parts)} parts; give (inputs, labels), or a mapping that names each"
+        )
+    if is_frame(parts[0]):
+        columns = _frame_columns(parts[0])
+        label = str(getattr(parts[-1], "name", None) or LABEL) if len(parts) == 2 else label
+        labels = {label: as_array(part, name) for part in parts[1:] if label}
+        return from_columns(columns | labels, name, label)
+    return from_fields(dict(zip((INPUT, LABEL), parts, strict=False)), name, label)
+
+
+def from_fields(arrays: Mapping[str, Any], name: str, label: str | None = None) -> Dataset:
+    """Named arrays, of which the inputs and the labels are told by their names or shapes."""
+    fields = {key: as_array(value, f"{name}: '{key}'") for key, value in arrays.items()}
+    for key, field in fields.items():
+        if field.ndim == 0 or (len(field) and not field.size):
+            raise DataError(f"{name}: '{key}' has the shape {list(field.shape)}, not [items, ...]")
+    if label is not None and find_name(label, fields) is None:
+        raise DataError(f"{name}: {unknown('label field', label, fields)}")
+    flat = [key for key, field in fields.items() if field.size == len(field)]
+    if label is not None:
+        label = find_name(label, fields)
+    elif len(fields) > 1:
+        only_flat = flat[0] if len(fields) == 2 and len(flat) == 1 else None
+        label = _first_of((*LABEL_NAMES, "arr_1"), fields) or only_flat
+    rest = [key for key in fields if key != label]
+    wide = [key for key in rest if key not in flat]
+    evident = _first_of(_INPUT_NAMES, rest) or (wide[0] if len(wide) == 1 else None)
+    inputs = () if wide and not evident else (evident,) if evident and wide else tuple(rest)
+    return Dataset(fields, inputs, label, name)
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """An array of numbers or of words, with None as an empty cell."""
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        values = tensor.float() if "bfloat" in str(tensor.dtype) else tensor
+    if hasattr(values, "isna") and values.isna().to_numpy().any():
+        values = values.astype(object).where(values.notna(), None)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise DataError(f"{what}: the items differ in shape") from None
+    if is_numeric(array) or array.dtype.kind in "UT":
+        return array
+    if array.dtype.kind == "S":
+        return np.char.decode(array, errors="replace")
+    kinds = (
+        set(map(type, array.flat)) - {type(None)} if array.dtype == object else {array.dtype.type}
+    )
+    if all(issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds):
+        return np.where(np.equal(array, np.array(None)), np.nan, array).astype(np.float64)
+    if array.dtype.kind == "M":
+        return np.where(np.isnat(array), np.nan, array.astype("datetime64[s]").astype(np.float64))
+    if not any(issubclass(kind, str) for kind in kinds):
+        raise DataError(f"{what}: expected numbers or words, found {kinds.pop().__name__}")
+    return np.where(np.equal(array, np.array(None)) | (array != array), "", array).astype(TEXT)
+
+
+def is_frame(data: Any) -> bool:
+    """Whether `data` is a data frame of pandas, Polars or the like, none of which is imported."""
+    return hasattr(data, "columns") and hasattr(data, "to_numpy")
+
+
+def _frame_columns(frame: Any) -> dict[str, np.ndarray]:
+    if len({str(column) for column in frame.columns}) < len(frame.columns):
+        raise DataError("the data frame has two columns of one name")
+    return {str(column): as_array(frame[column], f"column '{column}'") for column in frame.columns}
+
+
+def _is_tuple_of_fields(data: Any) -> bool:
+    """A DataLoader gives [inputs, labels] as a list, which is not to be taken for two items."""
+    if not isinstance(data, list) or not data or not hasattr(data[0], "shape"):
+        return isinstance(data, tuple)
+    return len(data) == 2 and np.shape(data[0]) != np.shape(data[1])
+
+
+def _first_of(names: tuple[str, ...], fields: Any) -> str | None:
+    return next(filter(None, (find_name(name, fields) for name in names)), None)

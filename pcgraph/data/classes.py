@@ -1,0 +1,101 @@
+"""Labels that name a class, and their one-hot form."""
+
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from pcgraph.data.dataset import is_empty, is_numeric
+
+UNSEEN = -1
+"""The number of a class that the training data does not have."""
+UNLABELLED = -2
+"""The class number of an empty cell."""
+
+MAX_CLASSES = 10_000
+_FEW = 20
+
+Class = str | int | float | bool
+
+
+class Classes:
+    """The classes of a field in a fixed order, each spelt as in the training data."""
+
+    def __init__(self, names: Sequence[Class]) -> None:
+        self.names = list(names)
+        self._numbers = {_identity(name): number for number, name in enumerate(self.names)}
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Classes":
+        """The classes that occur in `values`: numbers by size, then words."""
+        spellings = {_identity(name): name for name in reversed(_distinct(values))}
+        order = sorted(spellings, key=lambda identity: (isinstance(identity, str), identity))
+        return cls([spellings[identity] for identity in order])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def includes(self, other: "Classes") -> bool:
+        return other._numbers.keys() <= self._numbers.keys()
+
+    def numbers(self, values: np.ndarray) -> np.ndarray:
+        """The position of each value among the classes, or UNSEEN or UNLABELLED."""
+        distinct, inverse = np.unique(values, return_inverse=True)
+        found = np.array([self._numbers.get(_identity(name), UNSEEN) for name in _plain(distinct)])
+        return np.where(is_empty(distinct), UNLABELLED, found)[inverse]
+
+    def one_hot(self, numbers: np.ndarray) -> np.ndarray:
+        """One row a class number; all NaN where the class is unknown."""
+        rows = (numbers[:, None] == np.arange(len(self))).astype(np.float32)
+        rows[numbers < 0] = np.nan
+        return rows
+
+
+def are_classes(labels: np.ndarray) -> bool:
+    """Whether a column of labels names classes, rather than measures something."""
+    numbers = as_numbers(labels)
+    if numbers is None or labels.dtype.kind == "b" or labels.dtype == np.uint8:
+        return True
+    written = numbers[~np.isnan(numbers)]
+    distinct = np.unique(written)
+    repeated = 2 * len(distinct) <= len(written)
+    whole = bool(np.all(distinct == np.round(distinct)))
+    if len(distinct) <= _FEW:
+        return repeated or (whole and bool(np.all(np.abs(distinct) < 100)))
+    counted = distinct[0] in (0, 1) and distinct[-1] - distinct[0] + 1 == len(distinct)
+    return repeated and whole and bool(counted)
+
+
+def are_one_hot(labels: np.ndarray) -> bool:
+    if labels.ndim != 2 or labels.shape[1] < 2 or not is_numeric(labels):
+        return False
+    return bool(np.all((labels == 0) | (labels == 1)) and np.all(labels.sum(axis=1) == 1))
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray | None:
+    """The values as numbers, even if they are kept as text ("007"); None if some are words."""
+    if is_numeric(values):
+        return values
+    try:
+        return np.where(values == "", "nan", values).astype(np.float64)
+    except ValueError:
+        return None
+
+
+def _distinct(values: np.ndarray) -> list[Class]:
+    return _plain(np.unique(values[~is_empty(values)]))
+
+
+def _plain(values: np.ndarray) -> list[Class]:
+    if values.dtype.kind == "f":  # through text, so that a float32 0.1 stays 0.1
+        return values.astype(str).astype(np.float64).tolist()
+    return values.tolist()
+
+
+def _identity(name: Class) -> Decimal | str:
+    """What makes 7, 7.0 and "07" one class."""
+    try:
+        number = Decimal(str(name))
+    except InvalidOperation:
+        return str(name)
+    return number if number.is_finite() else str(name)

@@ -1,0 +1,217 @@
+"""One sensory group's encoding: one neuron a class, or one neuron a scaled number.
+
+A codec works in two stages. `gather` checks a data set's fields and joins them, once; `encode`
+turns any rows of the result into neuron values. Their errors continue "group 'NAME' ...".
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pcgraph.data.classes import MAX_CLASSES, Classes, are_classes, are_one_hot, as_numbers
+from pcgraph.data.dataset import is_numeric
+from pcgraph.data.scaling import Scaling, as_image_layout, image_shape_of
+from pcgraph.errors import DataError
+
+if TYPE_CHECKING:
+    from pcgraph.topology import Group
+
+Encoded = tuple[np.ndarray, np.ndarray | None]
+
+
+@dataclass
+class ClassCodec:
+    fields: tuple[str, ...]
+    shape: tuple[int, ...]
+    range: tuple[float, float]
+    classes: Classes
+
+    def gather(self, fields: list[np.ndarray]) -> np.ndarray:
+        """Class numbers [n], or the rows [n, classes] of labels that are one-hot already."""
+        labels = _joined(fields)
+        if labels.size == len(labels):
+            return self.classes.numbers(labels.ravel())
+        if labels[0].size != len(self.classes) or not is_numeric(labels):
+            raise DataError(
+                f"takes one class an item or rows of {len(self.classes)} numbers, "
+                f"but the labels have the shape {list(labels.shape)}"
+            )
+        return labels.reshape(len(labels), -1)
+
+    def encode(self, raw: np.ndarray) -> Encoded:
+        unit = self.classes.one_hot(raw) if raw.ndim == 1 else raw.astype(np.float32)
+        return _neuron_values(unit, self, may_be_empty=True)
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        return np.array(self.classes.names)[values.reshape(len(values), -1).argmax(axis=1)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "classes": self.classes.names}
+
+
+@dataclass
+class NumberCodec:
+    fields: tuple[str, ...]
+    shape: tuple[int, ...]
+    range: tuple[float, float]
+    scaling: Scaling
+    image_shape: tuple[int, ...] | None = None
+    categories: dict[str, Classes] = field(default_factory=dict)
+    """The fields that hold words. Each takes one neuron a word."""
+
+    def gather(self, fields: list[np.ndarray]) -> np.ndarray:
+        """The numbers [n, size], still unscaled, so that images stay bytes."""
+        if len(fields) == 1 and fields[0].shape[1:] == (len(self.fields),):
+            fields = list(fields[0].T)
+        numbers = as_image_layout(_numbers(self.fields, fields, self.categories), self.image_shape)
+        found = numbers.shape[1:]
+        two_layouts = self.image_shape and len(found) > 1 and found != self.shape
+        if math.prod(found) != math.prod(self.shape) or (two_layouts and found != self.image_shape):
+            raise DataError(f"has the shape {list(self.shape)}, but the items have {list(found)}")
+        return self.scaling.conform(numbers.reshape(len(numbers), math.prod(found)))
+
+    def encode(self, raw: np.ndarray) -> Encoded:
+        return _neuron_values(self.scaling.to_unit(raw), self, may_be_empty=raw.dtype.kind == "f")
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        bottom, top = self.range
+        unit = (values.reshape(len(values), -1) - bottom) / (top - bottom)
+        if self.image_shape:
+            return unit.clip(0, 1).reshape(-1, *self.image_shape)
+        return self.scaling.from_unit(unit).reshape(-1, *(() if self.shape == (1,) else self.shape))
+
+    def to_dict(self) -> dict[str, Any]:
+        categories = {name: words.names for name, words in self.categories.items()}
+        return {**vars(self), "scaling": self.scaling.to_dict(), "categories": categories}
+
+
+Codec = ClassCodec | NumberCodec
+
+
+def codec_from_dict(saved: Mapping[str, Any]) -> Codec:
+    common: list[Any] = [tuple(saved[key]) for key in ("fields", "shape", "range")]
+    fields, shape, bounds = common
+    if "classes" in saved:
+        return ClassCodec(fields, shape, bounds, Classes(saved["classes"]))
+    image_shape = tuple(saved["image_shape"] or ()) or None
+    categories = {name: Classes(words) for name, words in saved["categories"].items()}
+    scaling = Scaling.from_dict(saved["scaling"])
+    return NumberCodec(fields, shape, bounds, scaling, image_shape, categories)
+
+
+def fit_codec(
+    group: "Group",
+    fields: Mapping[str, np.ndarray],
+    table: bool,
+    is_label: bool,
+    target: str | None,
+) -> Codec:
+    """The codec that takes the training data's `fields` to `group`."""
+    classes = _label_classes(group, list(fields.values()), target) if is_label else None
+    if classes is not None:
+        return ClassCodec(tuple(fields), group.shape or (len(classes),), group.range, classes)
+
+    categories = {
+        name: _limited(Classes.of(values), name)
+        for name, values in fields.items()
+        if not is_label and values.ndim == 1 and as_numbers(values) is None
+    }
+    numbers = _numbers(tuple(fields), list(fields.values()), categories)
+    image_shape = None if categories else image_shape_of(numbers, group.shape, is_label)
+    numbers = as_image_layout(numbers, image_shape)
+    shape = group.shape or numbers.shape[1:]
+    if math.prod(shape) != numbers[0].size:
+        raise DataError(
+            f"is declared with the shape {list(shape)}, but the items have "
+            f"{list(numbers.shape[1:])}; correct the shape, or leave it out to take the data's"
+        )
+    flat = numbers.reshape(len(numbers), -1)
+    scaling = Scaling.fit(flat, image=image_shape is not None, table=table)
+    return NumberCodec(tuple(fields), shape, group.range, scaling, image_shape, categories)
+
+
+def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None) -> Classes | None:
+    """The classes of the labels, or None if they are quantities."""
+    labels = _joined(fields)
+    size = math.prod(group.shape) if group.shape else None
+    if target == "numbers":
+        return None
+    if labels.size != len(labels):
+        if not are_one_hot(labels):
+            return None
+        classes = Classes(range(labels.shape[1]))
+    else:
+        labels = labels.ravel()
+        if size == 1 and target is None and as_numbers(labels) is not None:
+            return None
+        if size is None and target is None and not are_classes(labels):
+            return None
+        classes = _limited(Classes.of(labels), "the label")
+        numbered = size is not None and len(classes) < size <= MAX_CLASSES
+        if numbered and size and Classes(range(size)).includes(classes):
+            classes = Classes(range(size))  # a few items need not show every digit
+    if not len(classes):
+        raise DataError("has nothing to learn from: every label is empty")
+    if size not in (None, len(classes)):
+        raise DataError(
+            f"is declared with {size} neurons, but the labels have {len(classes)} classes; "
+            "correct the shape, or leave it out to take the data's"
+        )
+    return classes
+
+
+def _limited(classes: Classes, what: str) -> Classes:
+    if len(classes) > MAX_CLASSES:
+        raise DataError(
+            f"would need a neuron for each of the {len(classes):,} values of {what}; "
+            f"the limit is {MAX_CLASSES:,}"
+        )
+    return classes
+
+
+def _numbers(
+    names: tuple[str, ...], fields: list[np.ndarray], categories: Mapping[str, Classes]
+) -> np.ndarray:
+    """The fields side by side as one numeric array [n, ...]."""
+    if len(fields) != len(names):
+        if categories:
+            raise DataError(f"takes the {len(names)} columns {', '.join(names)}")
+        names = tuple(str(number + 1) for number in range(len(fields)))
+    parts = []
+    for name, values in zip(names, fields, strict=True):
+        words = categories.get(name)
+        numbers = as_numbers(values) if words is None else words.one_hot(words.numbers(values))
+        if numbers is None:
+            cells = values.reshape(-1, 1)
+            stray = next(cell[0] for cell in cells if as_numbers(cell) is None)
+            raise DataError(f"takes numbers, but '{name}' holds '{stray}'")
+        if numbers.dtype.kind == "f" and np.isinf(numbers).any():
+            item = np.argwhere(np.isinf(numbers))[0, 0] + 1
+            raise DataError(f"takes finite numbers, but '{name}' is infinite in item {item}")
+        parts.append(numbers)
+    joined = _joined(parts)
+    return joined[:, None] if joined.ndim == 1 else joined
+
+
+def _joined(fields: list[np.ndarray]) -> np.ndarray:
+    if len(fields) == 1:
+        return fields[0]
+    # Stacking whole columns and then transposing is several times faster than writing strided.
+    columns = np.concatenate([values.reshape(len(values), -1).T for values in fields])
+    return np.ascontiguousarray(columns.T)
+
+
+def _neuron_values(unit: np.ndarray, codec: Codec, may_be_empty: bool) -> Encoded:
+    """Stretch a fresh array from 0 to 1 over the group's range, and mask its NaNs."""
+    values = unit.reshape(len(unit), *codec.shape)
+    bottom, top = codec.range
+    if (bottom, top) != (0, 1):
+        values *= top - bottom
+        values += bottom
+    if not may_be_empty or not (empty := np.isnan(values)).any():
+        return values, None
+    values[empty] = 0
+    return values, ~empty

@@ -1,0 +1,101 @@
+"""What the columns of a table are for: the label, inputs, or only telling the rows apart."""
+
+import logging
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from pcgraph.data.classes import are_classes, as_numbers
+from pcgraph.data.dataset import Dataset, find_name, is_empty, is_numeric
+from pcgraph.errors import DataError, unknown
+
+TEXT = np.dtypes.StringDType()
+LABEL_NAMES = ("label", "labels", "target", "targets", "class", "y")
+
+_UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")  # as pandas and R call a nameless column
+_ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
+_FEW_WORDS = 20
+
+
+def from_columns(
+    columns: Mapping[str, np.ndarray], name: str, label: str | None, header: bool = True
+) -> Dataset:
+    """A table. `label` is a column's name, its number from 1, "first" or "last"."""
+    fields = {
+        column: values
+        for column, values in columns.items()
+        if not (_UNNAMED.fullmatch(column) and _all_differ(values) and label != column)
+    }
+    ids = [column for column, values in fields.items() if _identifies(column, values, header)]
+    if label is None:
+        label = _evident_label({key: fields[key] for key in fields if key not in ids}, header)
+    else:
+        label = _chosen_label(label, list(fields), name)
+    ids = [column for column in ids if column != label]
+    if ids:
+        logging.getLogger("pcgraph").info("%s: not an input: %s", name, ", ".join(ids))
+    inputs = tuple(column for column in fields if column != label and column not in ids)
+    identities = as_written(fields[ids[0]]) if ids else None
+    return Dataset(fields, inputs, label, name, identities, table=True, header=header)
+
+
+def as_written(values: np.ndarray) -> np.ndarray:
+    """Text as numbers if they print as that very text: 7 and 0.5 do, and 007 stays a word."""
+    if is_numeric(values):
+        return values
+    for kind in (np.int64, np.float64):
+        try:
+            numbers = values.astype(kind)
+        except (ValueError, OverflowError):
+            continue
+        if np.isfinite(numbers).all() and np.all(numbers.astype(TEXT) == values):
+            return numbers
+    return values
+
+
+def _chosen_label(label: str, columns: list[str], name: str) -> str:
+    places = {str(number): column for number, column in enumerate(columns, 1)}
+    places |= dict(zip(("first", "last"), columns[:1] + columns[-1:], strict=False))
+    chosen = find_name(label, columns) or places.get(label)
+    if chosen is None:
+        raise DataError(f"{name}: {unknown('label column', label, columns)}")
+    return chosen
+
+
+def _evident_label(columns: Mapping[str, np.ndarray], header: bool) -> str | None:
+    """The one column that is called a label, or else the last if it alone holds classes."""
+    if len(columns) < 2:
+        return None
+    coordinates = find_name("x", columns) is not None and len(columns) > 2
+    names = [name for name in LABEL_NAMES if not (name == "y" and coordinates)]
+    called = [column for column in columns if column.casefold() in names]
+    if called:
+        return called[0] if len(called) == 1 else None
+    last = list(columns)[-1]
+    words = [column for column, values in columns.items() if as_numbers(values) is None]
+    if words or header:
+        return last if words == [last] else None
+    others = (are_classes(values) for column, values in columns.items() if column != last)
+    return last if are_classes(columns[last]) and not any(others) else None
+
+
+def _identifies(column: str, values: np.ndarray, header: bool) -> bool:
+    """An id would give away the label of a sorted file, and free text has no use as an input."""
+    if _ID.fullmatch(column) and _all_differ(values):
+        return True
+    if not is_numeric(values) and as_numbers(values) is None:
+        written = values[~is_empty(values)]
+        return len(np.unique(written)) > max(_FEW_WORDS, len(written) / 2)
+    counts_rows = len(values) > _FEW_WORDS and is_numeric(values) and values.ndim == 1
+    return bool(
+        counts_rows
+        and not header
+        and values[0] in (0, 1)
+        and values[1] == values[0] + 1
+        and np.all(np.diff(values) == 1)
+    )
+
+
+def _all_differ(values: np.ndarray) -> bool:
+    return len(np.unique(values)) == len(values)

@@ -1,0 +1,102 @@
+"""Items in memory, as the user wrote them."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from pcgraph.errors import DataError
+
+INPUT = "input"
+LABEL = "label"
+MAX_BYTES = 8 * 2**30
+
+Rows = np.ndarray | slice | list[int] | range
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Named fields with one row an item. An empty cell is NaN among numbers and "" among words."""
+
+    fields: Mapping[str, np.ndarray]
+    inputs: tuple[str, ...] = ()
+    """The fields that go to the first sensory group: one array, or a table's columns."""
+    label: str | None = None
+    """The field of the labels, or None if there is none or it is not evident."""
+    name: str = "the data"
+    """A data set's name or a path, for messages and for reading the items again."""
+    ids: np.ndarray | None = None
+    """What tells the items apart for their owner: file names, or a table's id column."""
+    positions: np.ndarray | None = None
+    """Where each item is in its source, from 0, if these are a selection from it."""
+    table: bool = False
+    """Whether the fields are the columns of a table."""
+    header: bool = True
+    """False for a table whose columns were numbered because the file does not name them."""
+
+    def __post_init__(self) -> None:
+        lengths = {name: len(field) for name, field in self.fields.items()}
+        if len(set(lengths.values())) > 1:
+            counts = ", ".join(f"'{name}' has {length}" for name, length in lengths.items())
+            raise DataError(f"{self.name}: the fields differ in their number of items: {counts}")
+        if not any(lengths.values()):
+            raise DataError(f"{self.name} holds no items")
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {len(self)} items, label {self.label!r}>"
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """The label of each item as it was written."""
+        return None if self.label is None else self.fields[self.label]
+
+    def take(self, rows: Rows) -> "Dataset":
+        """The items at `rows`. `take(slice(n))` is the first n, and copies nothing."""
+        positions = np.arange(len(self)) if self.positions is None else self.positions
+        return replace(
+            self,
+            fields={name: field[rows] for name, field in self.fields.items()},
+            ids=None if self.ids is None else self.ids[rows],
+            positions=positions[rows],
+        )
+
+    def batches(self, size: int) -> Iterator["Dataset"]:
+        """All items in order, `size` at a time."""
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
+
+def is_empty(values: np.ndarray) -> np.ndarray:
+    """Which cells of a field are empty."""
+    if values.dtype.kind == "f":
+        return np.isnan(values)
+    return np.zeros(values.shape, bool) if is_numeric(values) else values == ""
+
+
+def is_numeric(values: np.ndarray) -> bool:
+    return values.dtype.kind in "biuf"
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """`name` among the names of fields, whatever its case."""
+    if name in names:
+        return name
+    return next((other for other in names if other.casefold() == name.casefold()), None)
+
+
+def listed(names: Collection[str], at_most: int = 12) -> str:
+    """Names for a message."""
+    shown = ", ".join(f"'{name}'" for name in islice(names, at_most))
+    return shown if len(names) <= at_most else f"{shown} and {len(names) - at_most} more"
+
+
+def check_size(size: int, what: object) -> None:
+    """Refuse a source that would take more than MAX_BYTES of memory."""
+    if size > MAX_BYTES:
+        raise DataError(
+            f"{what} needs {size:,} bytes, above the limit of {MAX_BYTES:,}; "
+            "stream larger data from Python, as a torch Dataset"
+        )

@@ -1,0 +1,186 @@
+"""How the fields of a data set become the values of sensory groups, and back."""
+
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pcgraph.data.arrays import as_array, as_dataset, is_frame
+from pcgraph.data.classes import UNSEEN, Class
+from pcgraph.data.codecs import ClassCodec, Codec, NumberCodec, codec_from_dict, fit_codec
+from pcgraph.data.dataset import Dataset, Rows
+from pcgraph.data.matching import Layout, assign_fields, find_fields
+from pcgraph.data.stream import Stream
+from pcgraph.errors import DataError, ModelFileError, unknown
+
+if TYPE_CHECKING:
+    from pcgraph.topology import Group
+
+Arrays = dict[str, np.ndarray]
+
+
+class Encoding:
+    """The scaling and the classes of each sensory group, fitted on the training data.
+
+    `input` and `label` are the groups that take the data's inputs and labels. A memory has no
+    `label`.
+    """
+
+    def __init__(self, codecs: Mapping[str, Codec], label: str | None, layout: Layout) -> None:
+        self.codecs = dict(codecs)
+        self.layout = layout
+        self.label = label
+        self.input = next((name for name in codecs if name != label), None)
+        self._gathered: WeakKeyDictionary[Dataset, dict[str, np.ndarray | None]]
+        self._gathered = WeakKeyDictionary()
+
+    @classmethod
+    def fit(
+        cls,
+        train: Dataset | Stream,
+        groups: Iterable["Group"],
+        target: Literal["classes", "numbers"] | None = None,
+    ) -> "Encoding":
+        """Fit the sensory ones among `groups`, whose shapes may be None.
+
+        `target` says whether numeric labels are classes or quantities; by default their values
+        decide. A stream is read through once.
+        """
+        sensory = [group for group in groups if group.sensory]
+        example, fields = train.summary if isinstance(train, Stream) else (train, train.fields)
+        assigned, label = assign_fields(example, sensory)
+        codecs = {}
+        for group in sensory:
+            own = {name: fields[name] for name in assigned[group.name]}
+            try:
+                codecs[group.name] = fit_codec(
+                    group, own, table=example.table, is_label=group.name == label, target=target
+                )
+            except DataError as error:
+                raise DataError(f"{example.name}: group '{group.name}' {error}") from None
+        return cls(codecs, label, Layout.of(example))
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each sensory group: what `parse` and `load` take as `shapes`."""
+        return {name: codec.shape for name, codec in self.codecs.items()}
+
+    @property
+    def classes(self) -> list[Class] | None:
+        """The class of each label neuron as the user wrote it; None for regression or no label."""
+        codec = self.codecs.get(self.label or "")
+        return codec.classes.names if isinstance(codec, ClassCodec) else None
+
+    def image_shape(self, group: str) -> tuple[int, ...] | None:
+        """(height, width) or (height, width, 3) if `group` holds images, else None."""
+        codec = self._codec(group)
+        return codec.image_shape if isinstance(codec, NumberCodec) else None
+
+    def encode(
+        self, dataset: Dataset, rows: Rows | None = None, groups: Iterable[str] | None = None
+    ) -> tuple[Arrays, Arrays]:
+        """The float32 values [n, *shape] of the items at `rows`, and which of them are known.
+
+        Only a group with an empty cell or an unseen class in these rows has a `known` mask; its
+        values are 0 there. Without `groups`, all are encoded, less the label if the data has none.
+        """
+        values, known = {}, {}
+        for name in self.codecs if groups is None else groups:
+            raw = self._gather(dataset, name)
+            if raw is None and groups is None:
+                continue
+            if raw is None:
+                raise DataError(f"{dataset.name} has no labels for the group '{name}'")
+            values[name], mask = self.codecs[name].encode(raw if rows is None else raw[rows])
+            if mask is not None:
+                known[name] = mask
+        return values, known
+
+    def encode_group(self, group: str, items: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """The values of one group and their `known` mask, or None if all are known.
+
+        `items` is an array, tensor or list in the user's units (for the label: classes or one-hot
+        rows), a data frame or a Dataset. A class that the network never saw is an error here.
+        """
+        if isinstance(items, Dataset | Mapping) or is_frame(items):
+            values, known = self.encode(as_dataset(items), groups=[group])
+            return values[group], known.get(group)
+        codec = self._codec(group)
+        array = np.atleast_1d(as_array(items, f"the values for '{group}'"))
+        raw = self._read(group, [array], "the data")
+        if isinstance(codec, ClassCodec) and raw.ndim == 1 and np.any(raw == UNSEEN):
+            stranger = str(array[raw == UNSEEN].flat[0])
+            raise DataError(unknown("class", stranger, map(str, codec.classes.names)))
+        return codec.encode(raw)
+
+    def decode(self, group: str, values: Any) -> np.ndarray:
+        """A group's values as classes [n], images [n, h, w(, 3)] in 0 to 1, or in the user's units."""
+        return self._codec(group).decode(as_array(values, f"the values of '{group}'"))
+
+    def has_labels(self, dataset: Dataset) -> bool:
+        """Whether `dataset` has a field for the label group, so that answers can be scored."""
+        return self.label is not None and self._gather(dataset, self.label) is not None
+
+    def class_numbers(self, dataset: Dataset) -> np.ndarray:
+        """Each item's position in `classes`, to score answers against.
+
+        UNSEEN (-1) marks a class that training lacked, which every answer gets wrong.
+        UNLABELLED (-2) marks an empty cell, which cannot be scored.
+        """
+        raw = self._gather(dataset, self.label) if self.label and self.classes else None
+        if raw is None:
+            raise DataError(f"{dataset.name} has no classes to compare the answers with")
+        return raw if raw.ndim == 1 else raw.argmax(axis=1)
+
+    def to_json(self) -> str:
+        codecs = {name: codec.to_dict() for name, codec in self.codecs.items()}
+        return json.dumps({"label": self.label, "groups": codecs, "layout": vars(self.layout)})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Encoding":
+        try:
+            saved = json.loads(text)
+            codecs = {name: codec_from_dict(codec) for name, codec in saved["groups"].items()}
+            return cls(codecs, saved["label"], Layout(**saved["layout"]))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ModelFileError(f"the saved scaling cannot be read: {error!r}") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoding, (self.codecs, self.label, self.layout)  # weak references cannot be pickled
+
+    def _codec(self, group: str) -> Codec:
+        if group not in self.codecs:
+            raise DataError(unknown("sensory group", group, self.codecs))
+        return self.codecs[group]
+
+    def _gather(self, dataset: Dataset, group: str) -> np.ndarray | None:
+        """One array of all items for `group`, made once so that a batch only indexes it."""
+        gathered = self._gathered.setdefault(dataset, {})
+        if group not in gathered:
+            codec = self._codec(group)
+            fields = find_fields(dataset, group, self)
+            raw = gathered[group] = (
+                None if fields is None else self._read(group, fields, dataset.name)
+            )
+            if fields and raw is not None and isinstance(codec, ClassCodec) and raw.ndim == 1:
+                _report_unseen(dataset.name, fields[0][raw == UNSEEN])
+        return gathered[group]
+
+    def _read(self, group: str, fields: list[np.ndarray], source: str) -> np.ndarray:
+        try:
+            return self.codecs[group].gather(fields)
+        except DataError as error:
+            raise DataError(f"{source}: group '{group}' {error}") from None
+
+
+def _report_unseen(source: str, labels: np.ndarray) -> None:
+    if len(labels):
+        logging.getLogger("pcgraph").warning(
+            "%s: %d items are of classes that the training data lacks (%s); no answer can be right",
+            source,
+            len(labels),
+            ", ".join(map(str, np.unique(labels)[:5])),
+        )

@@ -1,0 +1,106 @@
+"""IDX files, the format of MNIST, gzipped or not."""
+
+import math
+import re
+import struct
+from collections.abc import Iterable
+from contextlib import suppress
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+from isal import igzip, isal_zlib
+
+from pcgraph.data.dataset import INPUT, LABEL, Dataset, check_size
+from pcgraph.data.readers import Parts
+from pcgraph.errors import DataError
+
+NAME = re.compile(
+    r"(?P<set>[^.].*?)?[-._]?(?P<role>images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE
+)
+DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_GZIP = b"\x1f\x8b"
+_CHUNK = 2**20
+
+
+def read_parts(files: Iterable[Path], name: str) -> Parts:
+    """Pair the images and labels among `files`; those called t10k or test are the test part."""
+    chosen: dict[tuple[str, str], Path] = {}
+    for path in sorted(files, key=lambda path: (path.suffix == ".gz", path)):
+        prefix, role = _set_and_role(path)
+        part = "test" if re.search(r"(^|[-._])(t10k|test)", prefix) else "train"
+        first = chosen.setdefault((part, role), path)
+        if (_set_and_role(first)[0], first.parent) != (prefix, path.parent):
+            raise DataError(f"{name} holds more than one data set: {first} and {path}")
+    parts = {}
+    for part in dict.fromkeys(part for part, _ in chosen):
+        if (part, "images") not in chosen:
+            raise DataError(f"{chosen[part, 'labels']} has no file of images beside it")
+        fields = {INPUT: read_array(chosen[part, "images"])}
+        if labels := chosen.get((part, "labels")):
+            fields[LABEL] = read_array(labels)
+            if len(fields[LABEL]) != len(fields[INPUT]):
+                raise DataError(
+                    f"{labels} has {len(fields[LABEL]):,} labels for {len(fields[INPUT]):,} images"
+                )
+        parts[part] = Dataset(fields, (INPUT,), LABEL if labels else None, name)
+    return parts
+
+
+def companions(path: Path) -> list[Path]:
+    """The images and the labels of the set that one file belongs to."""
+    beside = [other for other in path.parent.iterdir() if NAME.fullmatch(other.name)]
+    prefix, role = _set_and_role(path)
+    other_role = (prefix, "labels" if role == "images" else "images")
+    return [path, *(other for other in beside if _set_and_role(other) == other_role)]
+
+
+def read_array(path: Path) -> np.ndarray:
+    with open_unpacked(path) as file:
+        try:
+            return _parse(file, path)
+        except DAMAGE as error:
+            raise DataError(f"{path} is damaged: {error}") from None
+
+
+def open_unpacked(path: Path) -> BufferedIOBase:
+    """By content, since browsers unpack a download and leave its name."""
+    with path.open("rb") as file:
+        packed = file.read(len(_GZIP)) == _GZIP
+    return igzip.open(path) if packed else path.open("rb")
+
+
+def _parse(file: BufferedIOBase, path: Path) -> np.ndarray:
+    magic = _read_exactly(file, 4, 0, path).tobytes()
+    if magic[:2] != b"\0\0" or magic[2] not in _TYPES or not 1 <= magic[3] <= 4:
+        raise DataError(f"{path} is not an IDX file: it starts with {magic!r}")
+    dtype, rank = np.dtype(_TYPES[magic[2]]), magic[3]
+    shape = struct.unpack(f">{rank}I", _read_exactly(file, 4 * rank, 4, path).tobytes())
+    size, header = math.prod(shape) * dtype.itemsize, 4 + 4 * rank
+    if size == 0:
+        raise DataError(f"{path} holds no items: its shape is {list(shape)}")
+    check_size(size, f"{path}, of shape {list(shape)},")
+    content = _read_exactly(file, size, header, path)
+    if file.read(1):
+        raise DataError(f"{path} goes on after the {header + size:,} bytes that its header expects")
+    return content.view(dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+
+
+def _read_exactly(file: BufferedIOBase, size: int, offset: int, path: Path) -> np.ndarray:
+    content = np.empty(size, np.uint8)
+    found = 0
+    with suppress(EOFError):
+        while found < size and (count := file.readinto1(content.data[found : found + _CHUNK])):
+            found += count
+    if found < size:
+        raise DataError(
+            f"{path} is cut short: expected {offset + size:,} bytes, found {offset + found:,}"
+        )
+    return content
+
+
+def _set_and_role(path: Path) -> tuple[str, str]:
+    match = NAME.fullmatch(path.name.lower())
+    assert match is not None
+    return match["set"] or "", match["role"]
