@@ -31,9 +31,10 @@ def as_dataset(data: Any, *, label: str | None = None, name: str = "the data") -
         )
     if is_frame(parts[0]):
         columns = _frame_columns(parts[0])
-        label = str(getattr(parts[-1], "name", None) or LABEL) if len(parts) == 2 else label
-        labels = {label: as_array(part, name) for part in parts[1:] if label}
-        return from_columns(columns | labels, name, label)
+        if len(parts) == 2:
+            label = str(getattr(parts[1], "name", None) or LABEL)
+            columns[label] = as_array(parts[1], name)
+        return from_columns(columns, name, label)
     return from_fields(dict(zip((INPUT, LABEL), parts, strict=False)), name, label)
 
 

@@ -28,7 +28,8 @@ class Classes:
     @classmethod
     def of(cls, values: np.ndarray) -> "Classes":
         """The classes that occur in `values`: numbers by size, then words."""
-        spellings = {_identity(name): name for name in reversed(_distinct(values))}
+        names = distinct(values)
+        spellings = {_identity(name): name for name in reversed(_plain(names[~is_empty(names)]))}
         order = sorted(spellings, key=lambda identity: (isinstance(identity, str), identity))
         return cls([spellings[identity] for identity in order])
 
@@ -40,9 +41,16 @@ class Classes:
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """The position of each value among the classes, or UNSEEN or UNLABELLED."""
-        distinct, inverse = np.unique(values, return_inverse=True)
-        found = np.array([self._numbers.get(_identity(name), UNSEEN) for name in _plain(distinct)])
-        return np.where(is_empty(distinct), UNLABELLED, found)[inverse]
+        if is_numeric(values):
+            names, inverse = np.unique(values, return_inverse=True)
+            return np.array([self._number(name) for name in _plain(names)], int)[inverse]
+        found = {name: self._number(name) for name in distinct(values).tolist()}
+        return np.fromiter(map(found.__getitem__, values.tolist()), int, len(values))
+
+    def _number(self, name: Class) -> int:
+        if name == "" or name != name:
+            return UNLABELLED
+        return self._numbers.get(_identity(name), UNSEEN)
 
     def one_hot(self, numbers: np.ndarray) -> np.ndarray:
         """One row a class number; all NaN where the class is unknown."""
@@ -57,12 +65,12 @@ def are_classes(labels: np.ndarray) -> bool:
     if numbers is None or labels.dtype.kind == "b" or labels.dtype == np.uint8:
         return True
     written = numbers[~np.isnan(numbers)]
-    distinct = np.unique(written)
-    repeated = 2 * len(distinct) <= len(written)
-    whole = bool(np.all(distinct == np.round(distinct)))
-    if len(distinct) <= _FEW:
-        return repeated or (whole and bool(np.all(np.abs(distinct) < 100)))
-    counted = distinct[0] in (0, 1) and distinct[-1] - distinct[0] + 1 == len(distinct)
+    names = np.unique(written).astype(np.float64)
+    repeated = 2 * len(names) <= len(written)
+    whole = bool(np.all(names == np.round(names)))
+    if len(names) <= _FEW:
+        return repeated or (whole and bool(np.all(np.abs(names) < 100)))
+    counted = names[0] in (0, 1) and names[-1] - names[0] + 1 == len(names)
     return repeated and whole and bool(counted)
 
 
@@ -77,13 +85,18 @@ def as_numbers(values: np.ndarray) -> np.ndarray | None:
     if is_numeric(values):
         return values
     try:
-        return np.where(values == "", "nan", values).astype(np.float64)
+        for part in (values[:8], values):  # most columns of words show it at once
+            numbers = np.where(part == "", "nan", part).astype(np.float64)
+        return numbers
     except ValueError:
         return None
 
 
-def _distinct(values: np.ndarray) -> list[Class]:
-    return _plain(np.unique(values[~is_empty(values)]))
+def distinct(values: np.ndarray) -> np.ndarray:
+    """The values that occur, in order. Hashing words is many times faster than sorting all."""
+    if is_numeric(values):
+        return np.unique(values)
+    return np.array(sorted(set(values.tolist())), values.dtype)
 
 
 def _plain(values: np.ndarray) -> list[Class]:

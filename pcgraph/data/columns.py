@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pcgraph.data.classes import are_classes, as_numbers
-from pcgraph.data.dataset import Dataset, find_name, is_empty, is_numeric
+from pcgraph.data.classes import are_classes, as_numbers, distinct
+from pcgraph.data.dataset import Dataset, find_name, is_empty, is_numeric, listed
 from pcgraph.errors import DataError, unknown
 
 TEXT = np.dtypes.StringDType()
@@ -15,13 +15,20 @@ LABEL_NAMES = ("label", "labels", "target", "targets", "class", "y")
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")  # as pandas and R call a nameless column
 _ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
-_FEW_WORDS = 20
+FEW_WORDS = 20
 
 
 def from_columns(
-    columns: Mapping[str, np.ndarray], name: str, label: str | None, header: bool = True
+    columns: Mapping[str, np.ndarray],
+    name: str,
+    label: str | None,
+    header: bool = True,
+    written: Mapping[str, np.ndarray] | None = None,
 ) -> Dataset:
-    """A table. `label` is a column's name, its number from 1, "first" or "last"."""
+    """A table. `label` is a column's name, its number from 1, "first" or "last".
+
+    `written` has the text of numeric columns, so that classes and ids keep their spelling.
+    """
     fields = {
         column: values
         for column, values in columns.items()
@@ -33,10 +40,16 @@ def from_columns(
     else:
         label = _chosen_label(label, list(fields), name)
     ids = [column for column in ids if column != label]
-    if ids:
-        logging.getLogger("pcgraph").info("%s: not an input: %s", name, ", ".join(ids))
+    if free_text := [column for column in ids if header and not _ID.fullmatch(column)]:
+        logging.getLogger("pcgraph").warning(
+            "%s: left out of the inputs, as text that differs from row to row: %s",
+            name,
+            listed(free_text),
+        )
+    for column in ids[:1] + ([label] if label and are_classes(fields[label]) else []):
+        fields[column] = _spelt(fields[column], (written or {}).get(column))
     inputs = tuple(column for column in fields if column != label and column not in ids)
-    identities = as_written(fields[ids[0]]) if ids else None
+    identities = fields[ids[0]] if ids else None
     return Dataset(fields, inputs, label, name, identities, table=True, header=header)
 
 
@@ -52,6 +65,14 @@ def as_written(values: np.ndarray) -> np.ndarray:
         if np.isfinite(numbers).all() and np.all(numbers.astype(TEXT) == values):
             return numbers
     return values
+
+
+def _spelt(values: np.ndarray, text: np.ndarray | None) -> np.ndarray:
+    """Numbers in their own spelling, if that is a plain one."""
+    if text is None or not is_numeric(values):
+        return values
+    text = np.where(is_empty(values), "", text)
+    return values if as_numbers(text) is None else as_written(text)
 
 
 def _chosen_label(label: str, columns: list[str], name: str) -> str:
@@ -85,9 +106,9 @@ def _identifies(column: str, values: np.ndarray, header: bool) -> bool:
     if _ID.fullmatch(column) and _all_differ(values):
         return True
     if not is_numeric(values) and as_numbers(values) is None:
-        written = values[~is_empty(values)]
-        return len(np.unique(written)) > max(_FEW_WORDS, len(written) / 2)
-    counts_rows = len(values) > _FEW_WORDS and is_numeric(values) and values.ndim == 1
+        filled = np.count_nonzero(~is_empty(values))
+        return len(distinct(values)) > max(FEW_WORDS, filled / 2)
+    counts_rows = len(values) > FEW_WORDS and is_numeric(values) and values.ndim == 1
     return bool(
         counts_rows
         and not header
@@ -98,4 +119,4 @@ def _identifies(column: str, values: np.ndarray, header: bool) -> bool:
 
 
 def _all_differ(values: np.ndarray) -> bool:
-    return len(np.unique(values)) == len(values)
+    return len(distinct(values)) == len(values)

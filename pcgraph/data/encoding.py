@@ -117,7 +117,7 @@ class Encoding:
         return codec.encode(raw)
 
     def decode(self, group: str, values: Any) -> np.ndarray:
-        """A group's values as classes [n], images [n, h, w(, 3)] in 0 to 1, or in the user's units."""
+        """Neuron values as classes [n], images [n, h, w(, 3)] in 0 to 1, or the user's units."""
         return self._codec(group).decode(as_array(values, f"the values of '{group}'"))
 
     def has_labels(self, dataset: Dataset) -> bool:

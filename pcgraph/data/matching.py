@@ -52,18 +52,19 @@ def assign_fields(
                 f"for '{name}'; name one of {listed(train.fields)} with its option field="
             )
         label, assigned[name] = name, (_label_field(train, name),)
-    if label is None and others and not _has_images(train, assigned[others[0]]):
-        label = others[0] if len(others) == 1 or len(assigned[others[0]]) == 1 else None
+    if label is None and others:
+        label = others[0]
     return assigned, label if len(groups) > 1 else None
 
 
 def find_fields(dataset: Dataset, group: str, encoding: "Encoding") -> list[np.ndarray] | None:
-    """The arrays of any data set for a fitted group; None if it is the label and they are absent."""
+    """Any data set's arrays for a fitted group; None for labels that it does not have."""
     wanted = encoding.codecs[group].fields
     is_label = group == encoding.label
     by_column = dataset.table and bool(encoding.layout.columns)
     fields = _columns_by_name(dataset, encoding) if by_column else dataset.fields
-    names = [find_name(name, fields) for name in wanted]
+    folded = {name.casefold(): name for name in fields}
+    names = [name if name in fields else folded.get(name.casefold()) for name in wanted]
     if not dataset.table and group in fields:
         return [fields[group]]
     if None not in names:
@@ -105,10 +106,6 @@ def _label_field(train: Dataset, group: str) -> str:
         f"{train.name}: it is not evident which {'column' if train.table else 'field'} is the "
         f"label; name it with --label (in Python, label=). There are {listed(train.fields)}"
     )
-
-
-def _has_images(train: Dataset, fields: tuple[str, ...]) -> bool:
-    return train.fields[fields[0]].ndim > 2
 
 
 def _columns_by_name(dataset: Dataset, encoding: "Encoding") -> dict[str, np.ndarray]:

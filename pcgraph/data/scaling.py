@@ -76,7 +76,9 @@ def image_shape_of(
 ) -> tuple[int, ...] | None:
     """(height, width) or (height, width, 3) if the items [n, ...] are images."""
     if is_label and numbers.dtype != np.uint8:
-        return None
+        in_unit = numbers.ndim > 2 and np.all((numbers >= 0) & (numbers <= 1))
+        if not in_unit:
+            return None  # a target is answered in its own units
     for shape in (numbers.shape[1:], declared or ()):
         if len(shape) == 2:
             return shape

@@ -53,7 +53,7 @@ def _read_parts(source: Source, label: str | None) -> Parts:
         path, name = _locate(text)
         if path.suffix.lower() in (".npz", ".npy") and path.is_file():
             return npz.read_parts(path, name, label)
-        if Path(path.name.lower().removesuffix(".gz")).suffix in _TABLES and path.is_file():
+        if path.suffix.lower() in _TABLES and path.is_file():
             from pcgraph.data.readers import table
 
             return {"train": table.read_table(path, name, label)}

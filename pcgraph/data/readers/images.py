@@ -38,7 +38,7 @@ def read_parts(files: Sequence[Path], folder: Path, name: str) -> Parts:
 
 
 def _read_classes(files: Sequence[Path], depth: int, name: str) -> Dataset:
-    """The images whose class is the part `depth` of their path; if none has one, all, unlabelled."""
+    """An image's class is the part `depth` of its path. A flat folder has no labels."""
     classed = [path for path in files if len(path.parts) > depth + 1]
     if 2 * len(classed) < len(files):
         classed = []
