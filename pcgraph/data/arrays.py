@@ -5,8 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from pcgraph.data.columns import LABEL_NAMES, TEXT, from_columns
-from pcgraph.data.dataset import INPUT, LABEL, Dataset, find_name, is_numeric
+from pcgraph.data.columns import LABEL_NAMES, from_columns
+from pcgraph.data.dataset import (
+    INPUT,
+    LABEL,
+    Dataset,
+    NoSuchLabelError,
+    as_text,
+    find_name,
+    is_numeric,
+)
 from pcgraph.errors import DataError, unknown
 
 _INPUT_NAMES = ("input", "inputs", "x", "image", "images", "data", "features", "arr_0")
@@ -24,8 +32,8 @@ def as_dataset(data: Any, *, label: str | None = None, name: str = "the data") -
         return from_columns(_frame_columns(data), name, label)
     if isinstance(data, Mapping):
         return from_fields({str(key): value for key, value in data.items()}, name, label)
-    parts = data if _is_tuple_of_fields(data) else (data,)
-    if len(parts) > 2:
+    parts: tuple[Any, ...] = data if _is_tuple_of_fields(data) else (data,)
+    if len(parts) not in (1, 2):
         raise DataError(
             f"{name} has {len(parts)} parts; give (inputs, labels), or a mapping that names each"
         )
@@ -33,7 +41,8 @@ def as_dataset(data: Any, *, label: str | None = None, name: str = "the data") -
         columns = _frame_columns(parts[0])
         if len(parts) == 2:
             label = str(getattr(parts[1], "name", None) or LABEL)
-            columns[label] = as_array(parts[1], name)
+            labels = as_array(parts[1], name)
+            columns[label] = labels[:, 0] if labels.shape[1:] == (1,) else labels
         return from_columns(columns, name, label)
     return from_fields(dict(zip((INPUT, LABEL), parts, strict=False)), name, label)
 
@@ -45,7 +54,7 @@ def from_fields(arrays: Mapping[str, Any], name: str, label: str | None = None) 
         if field.ndim == 0 or (len(field) and not field.size):
             raise DataError(f"{name}: '{key}' has the shape {list(field.shape)}, not [items, ...]")
     if label is not None and find_name(label, fields) is None:
-        raise DataError(f"{name}: {unknown('label field', label, fields)}")
+        raise NoSuchLabelError(f"{name}: {unknown('label field', label, fields)}")
     flat = [key for key, field in fields.items() if field.size == len(field)]
     if label is not None:
         label = find_name(label, fields)
@@ -70,8 +79,10 @@ def as_array(values: Any, what: str) -> np.ndarray:
         array = np.asarray(values)
     except ValueError:
         raise DataError(f"{what}: the items differ in shape") from None
-    if is_numeric(array) or array.dtype.kind in "UT":
+    if is_numeric(array) or array.dtype.kind == "U":
         return array
+    if array.dtype.kind == "T":
+        return array.astype(object)
     if array.dtype.kind == "S":
         return np.char.decode(array, errors="replace")
     kinds = (
@@ -83,7 +94,8 @@ def as_array(values: Any, what: str) -> np.ndarray:
         return np.where(np.isnat(array), np.nan, array.astype("datetime64[s]").astype(np.float64))
     if not any(issubclass(kind, str) for kind in kinds):
         raise DataError(f"{what}: expected numbers or words, found {kinds.pop().__name__}")
-    return np.where(np.equal(array, np.array(None)) | (array != array), "", array).astype(TEXT)
+    words = as_text("" if cell is None or cell != cell else cell for cell in array.flat)
+    return words.reshape(array.shape)
 
 
 def is_frame(data: Any) -> bool:

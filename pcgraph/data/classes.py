@@ -1,5 +1,6 @@
 """Labels that name a class, and their one-hot form."""
 
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 
@@ -87,7 +88,7 @@ def as_numbers(values: np.ndarray) -> np.ndarray | None:
     try:
         for part in (values[:8], values):  # most columns of words show it at once
             numbers = np.where(part == "", "nan", part).astype(np.float64)
-        return numbers
+        return None if "_" in "".join(values.flat) else numbers  # Python reads 1_0 as 10
     except ValueError:
         return None
 
@@ -96,7 +97,7 @@ def distinct(values: np.ndarray) -> np.ndarray:
     """The values that occur, in order. Hashing words is many times faster than sorting all."""
     if is_numeric(values):
         return np.unique(values)
-    return np.array(sorted(set(values.tolist())), values.dtype)
+    return np.array(sorted(set(values.ravel().tolist())), values.dtype)
 
 
 def _plain(values: np.ndarray) -> list[Class]:
@@ -107,8 +108,9 @@ def _plain(values: np.ndarray) -> list[Class]:
 
 def _identity(name: Class) -> Decimal | str:
     """What makes 7, 7.0 and "07" one class."""
+    text = unicodedata.normalize("NFC", str(name))
     try:
-        number = Decimal(str(name))
+        number = Decimal(text)
     except InvalidOperation:
-        return str(name)
-    return number if number.is_finite() else str(name)
+        return text
+    return number if number.is_finite() and "_" not in text else text

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pcgraph.data.classes import MAX_CLASSES, Classes, are_classes, are_one_hot, as_numbers
-from pcgraph.data.dataset import is_numeric
+from pcgraph.data.dataset import check_size, is_numeric
 from pcgraph.data.scaling import Scaling, as_image_layout, image_shape_of
 from pcgraph.errors import DataError
 
@@ -180,6 +180,7 @@ def _numbers(
         if categories:
             raise DataError(f"takes the {len(names)} columns {', '.join(names)}")
         names = tuple(str(number + 1) for number in range(len(fields)))
+    check_size(8 * len(fields[0]) * sum(map(len, categories.values())), "with a neuron a word")
     parts = []
     for name, values in zip(names, fields, strict=True):
         words = categories.get(name)

@@ -3,17 +3,17 @@
 import logging
 import re
 from collections.abc import Mapping
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 
 from pcgraph.data.classes import are_classes, as_numbers, distinct
-from pcgraph.data.dataset import Dataset, find_name, is_empty, is_numeric, listed
-from pcgraph.errors import DataError, unknown
+from pcgraph.data.dataset import Dataset, NoSuchLabelError, find_name, is_empty, is_numeric, listed
+from pcgraph.errors import unknown
 
-TEXT = np.dtypes.StringDType()
 LABEL_NAMES = ("label", "labels", "target", "targets", "class", "y")
 
-_UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+")  # as pandas and R call a nameless column
 _ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
 FEW_WORDS = 20
 
@@ -29,16 +29,12 @@ def from_columns(
 
     `written` has the text of numeric columns, so that classes and ids keep their spelling.
     """
-    fields = {
-        column: values
-        for column, values in columns.items()
-        if not (_UNNAMED.fullmatch(column) and _all_differ(values) and label != column)
-    }
+    index = list(takewhile(is_unnamed, columns))
+    label = None if label is None else _chosen_label(label, list(columns), len(index), name)
+    fields = {key: values for key, values in columns.items() if key not in index or key == label}
     ids = [column for column, values in fields.items() if _identifies(column, values, header)]
     if label is None:
         label = _evident_label({key: fields[key] for key in fields if key not in ids}, header)
-    else:
-        label = _chosen_label(label, list(fields), name)
     ids = [column for column in ids if column != label]
     if free_text := [column for column in ids if header and not _ID.fullmatch(column)]:
         logging.getLogger("pcgraph").warning(
@@ -53,6 +49,11 @@ def from_columns(
     return Dataset(fields, inputs, label, name, identities, table=True, header=header)
 
 
+def is_unnamed(column: str) -> bool:
+    """Whether `column` is what pandas or R call a column without a name."""
+    return re.fullmatch(r"|Unnamed: [\d.]+|\.\.\.\d+", column) is not None
+
+
 def as_written(values: np.ndarray) -> np.ndarray:
     """Text as numbers if they print as that very text: 7 and 0.5 do, and 007 stays a word."""
     if is_numeric(values):
@@ -62,7 +63,7 @@ def as_written(values: np.ndarray) -> np.ndarray:
             numbers = values.astype(kind)
         except (ValueError, OverflowError):
             continue
-        if np.isfinite(numbers).all() and np.all(numbers.astype(TEXT) == values):
+        if np.isfinite(numbers).all() and all(map(eq, map(str, numbers.tolist()), values)):
             return numbers
     return values
 
@@ -75,12 +76,12 @@ def _spelt(values: np.ndarray, text: np.ndarray | None) -> np.ndarray:
     return values if as_numbers(text) is None else as_written(text)
 
 
-def _chosen_label(label: str, columns: list[str], name: str) -> str:
+def _chosen_label(label: str, columns: list[str], index_width: int, name: str) -> str:
     places = {str(number): column for number, column in enumerate(columns, 1)}
-    places |= dict(zip(("first", "last"), columns[:1] + columns[-1:], strict=False))
+    places |= dict(zip(("first", "last"), columns[index_width:][:1] + columns[-1:], strict=False))
     chosen = find_name(label, columns) or places.get(label)
     if chosen is None:
-        raise DataError(f"{name}: {unknown('label column', label, columns)}")
+        raise NoSuchLabelError(f"{name}: {unknown('label column', label, columns)}")
     return chosen
 
 
@@ -103,7 +104,7 @@ def _evident_label(columns: Mapping[str, np.ndarray], header: bool) -> str | Non
 
 def _identifies(column: str, values: np.ndarray, header: bool) -> bool:
     """An id would give away the label of a sorted file, and free text has no use as an input."""
-    if _ID.fullmatch(column) and _all_differ(values):
+    if _ID.fullmatch(column) and len(distinct(values)) == len(values):
         return True
     if not is_numeric(values) and as_numbers(values) is None:
         filled = np.count_nonzero(~is_empty(values))
@@ -116,7 +117,3 @@ def _identifies(column: str, values: np.ndarray, header: bool) -> bool:
         and values[1] == values[0] + 1
         and np.all(np.diff(values) == 1)
     )
-
-
-def _all_differ(values: np.ndarray) -> bool:
-    return len(distinct(values)) == len(values)

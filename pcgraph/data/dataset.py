@@ -1,6 +1,8 @@
 """Items in memory, as the user wrote them."""
 
-from collections.abc import Collection, Iterator, Mapping
+import sys
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -13,6 +15,10 @@ LABEL = "label"
 MAX_BYTES = 8 * 2**30
 
 Rows = np.ndarray | slice | list[int] | range
+
+
+class NoSuchLabelError(DataError):
+    """The column or field that was named as the label is not there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,8 @@ class Dataset:
     """Whether the fields are the columns of a table."""
     header: bool = True
     """False for a table whose columns were numbered because the file does not name them."""
+    classed: bool = False
+    """Whether the labels are classes whatever their values, as the names of folders are."""
 
     def __post_init__(self) -> None:
         lengths = {name: len(field) for name, field in self.fields.items()}
@@ -76,6 +84,11 @@ def is_empty(values: np.ndarray) -> np.ndarray:
     return np.zeros(values.shape, bool) if is_numeric(values) else values == ""
 
 
+def as_text(values: Iterable[object]) -> np.ndarray:
+    """Words as Python strings: in an array of fixed width, one long cell would widen them all."""
+    return np.array([sys.intern(str(value).strip()) for value in values], object)
+
+
 def is_numeric(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf"
 
@@ -84,7 +97,11 @@ def find_name(name: str, names: Collection[str]) -> str | None:
     """`name` among the names of fields, whatever its case."""
     if name in names:
         return name
-    return next((other for other in names if other.casefold() == name.casefold()), None)
+    return next((other for other in names if folded(other) == folded(name)), None)
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def listed(names: Collection[str], at_most: int = 12) -> str:

@@ -49,9 +49,12 @@ class Encoding:
         `target` says whether numeric labels are classes or quantities; by default their values
         decide. A stream is read through once.
         """
+        if target not in (None, "classes", "numbers"):
+            raise DataError(unknown("target", str(target), ("classes", "numbers")))
         sensory = [group for group in groups if group.sensory]
         example, fields = train.summary if isinstance(train, Stream) else (train, train.fields)
         assigned, label = assign_fields(example, sensory)
+        target = target or ("classes" if example.classed else None)
         codecs = {}
         for group in sensory:
             own = {name: fields[name] for name in assigned[group.name]}

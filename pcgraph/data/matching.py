@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcgraph.data.dataset import INPUT, LABEL, Dataset, find_name, is_empty, listed
+from pcgraph.data.dataset import INPUT, LABEL, Dataset, find_name, folded, is_empty, listed
 from pcgraph.errors import DataError, unknown
 
 if TYPE_CHECKING:
@@ -63,8 +63,8 @@ def find_fields(dataset: Dataset, group: str, encoding: "Encoding") -> list[np.n
     is_label = group == encoding.label
     by_column = dataset.table and bool(encoding.layout.columns)
     fields = _columns_by_name(dataset, encoding) if by_column else dataset.fields
-    folded = {name.casefold(): name for name in fields}
-    names = [name if name in fields else folded.get(name.casefold()) for name in wanted]
+    by_folded = {folded(name): name for name in fields}
+    names = [name if name in fields else by_folded.get(folded(name)) for name in wanted]
     if not dataset.table and group in fields:
         return [fields[group]]
     if None not in names:

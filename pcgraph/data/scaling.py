@@ -45,7 +45,7 @@ class Scaling:
         if not self.pixels or not numbers.size:
             return numbers
         if numbers.dtype.kind == "f":
-            in_bytes = np.fmax.reduce(numbers, axis=None) >= _BRIGHTEST_UNIT_PIXEL
+            in_bytes = self.span[0] > 1 and np.nanmax(numbers, initial=0) >= _BRIGHTEST_UNIT_PIXEL
         else:
             in_bytes = numbers.dtype.kind != "b" and (self.span[0] > 1 or _exceeds_one(numbers))
         if in_bytes and numbers.dtype != np.uint8:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from pcgraph.data import downloads
-from pcgraph.data.dataset import Dataset
+from pcgraph.data.dataset import Dataset, NoSuchLabelError
 from pcgraph.data.readers import Parts, cifar, idx, npz
 from pcgraph.data.splitting import split
 from pcgraph.errors import DataError, unknown
@@ -35,7 +35,10 @@ def load(
     parts = _read_parts(source, label)
     train = parts.get("train") or parts["test"]
     if test is not None:
-        return train, read(test, label=label)
+        try:
+            return train, read(test, label=label)
+        except NoSuchLabelError:  # test items need no labels to be answered
+            return train, read(test)
     return (train, parts["test"]) if len(parts) == 2 else split(train, seed=seed)
 
 
@@ -58,7 +61,9 @@ def _read_parts(source: Source, label: str | None) -> Parts:
 
             return {"train": table.read_table(path, name, label)}
         if label not in (None, "label"):
-            raise DataError(f"{text} has no columns, so the label '{label}' cannot be chosen")
+            raise NoSuchLabelError(
+                f"{text} has no columns, so the label '{label}' cannot be chosen"
+            )
         return _read_files(path, name)
     except OSError as error:
         raise DataError(f"cannot read {error.filename or text}: {error.strerror}") from None

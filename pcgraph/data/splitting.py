@@ -21,22 +21,23 @@ def split(dataset: Dataset, share: float = TEST_SHARE, seed: int = 0) -> tuple[D
         raise DataError(f"{dataset.name} has one item, too few to split into training and test")
     order = np.random.default_rng(seed % 2**64).permutation(len(dataset))
     tested = np.zeros(len(dataset), bool)
-    for rows in _strata(dataset.labels, order):
+    for rows in _strata(dataset, order):
         tested[_spread(rows, share)] = True
     if not tested.any():
         tested[_spread(order, share)] = True
     return dataset.take(order[~tested[order]]), dataset.take(np.flatnonzero(tested))
 
 
-def _strata(labels: np.ndarray | None, order: np.ndarray) -> list[np.ndarray]:
+def _strata(dataset: Dataset, order: np.ndarray) -> list[np.ndarray]:
     """The rows of each class, shuffled; or all labelled rows by the size of their label."""
+    labels = dataset.labels
     if labels is not None and are_one_hot(labels):
         labels = labels.argmax(axis=1)
     if labels is None or labels.size != len(labels):
         return [order]
     labels = labels.ravel()
     order = order[~is_empty(labels)[order]]
-    keys = None if are_classes(labels) else as_numbers(labels)
+    keys = None if dataset.classed or are_classes(labels) else as_numbers(labels)
     if keys is not None:
         return [order[np.argsort(keys[order], kind="stable")]]
     keys = Classes.of(labels).numbers(labels)

@@ -83,6 +83,6 @@ def _collate(items: list[Any]) -> Any:
     """Unlike torch's own, this also takes PIL images and leaves bad shapes to `as_dataset`."""
     if isinstance(items[0], dict):
         return {key: [item[key] for item in items] for key in items[0]}
-    if isinstance(items[0], tuple | list) and not np.isscalar(items[0][0]):
+    if isinstance(items[0], tuple) or (isinstance(items[0], list) and np.ndim(items[0][0])):
         return tuple(list(part) for part in zip(*items, strict=True))
     return (items,)

@@ -10,7 +10,7 @@ import numpy as np
 WORD = math.inf
 """Stands for a cell that is no number. No cell may be infinite, so the value is free."""
 
-_EMPTY = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
+_EMPTY = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\x1a"}
 _DECORATION = re.compile(r"^[$€£¥₹]\s*|(?<=^-)[$€£¥₹]|\s*[$€£¥₹%]$|(?<=\d)[\s'\u2019](?=\d{3}\b)")
 _WITH_POINT = re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?")
 _WITH_COMMA = re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?")
@@ -34,7 +34,7 @@ def number(cell: str, mark: str | None = ".") -> float:
     if mark != "," and "_" not in cell:
         with suppress(ValueError):
             return float(cell)
-    if cell.strip().lower() in _EMPTY:
+    if is_blank(cell):
         return math.nan
     readings = _readings(cell)
     if mark is None and len(set(readings.values())) > 1:
@@ -52,6 +52,10 @@ def numbers(cells: list[str], mark: str | None) -> np.ndarray:
                 return np.fromiter(map(float, plain), np.float64, len(cells))
     values = {cell: number(cell, mark) for cell in dict.fromkeys(cells)}
     return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
+
+
+def is_blank(cell: str) -> bool:
+    return cell.strip().lower() in _EMPTY
 
 
 def is_word(cell: str) -> bool:

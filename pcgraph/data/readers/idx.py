@@ -9,7 +9,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from pcgraph.data.dataset import INPUT, LABEL, Dataset, check_size
 from pcgraph.data.readers import Parts
@@ -18,7 +18,7 @@ from pcgraph.errors import DataError
 NAME = re.compile(
     r"(?P<set>[^.].*?)?[-._]?(?P<role>images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE
 )
-DAMAGE = (EOFError, igzip.BadGzipFile, isal_zlib.error)
+DAMAGE = (EOFError, igzip.BadGzipFile, igzip_lib.IsalError)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP = b"\x1f\x8b"
 _CHUNK = 2**20

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from pcgraph.data.columns import TEXT, as_written
-from pcgraph.data.dataset import INPUT, LABEL, Dataset, check_size
+from pcgraph.data.columns import as_written
+from pcgraph.data.dataset import INPUT, LABEL, Dataset, as_text, check_size
 from pcgraph.data.readers import Parts
 from pcgraph.errors import DataError
 
@@ -21,10 +21,8 @@ _VALIDATION = ("val", "valid", "validation")
 def read_parts(files: Sequence[Path], folder: Path, name: str) -> Parts:
     """`files` are the images under `folder`, which may be divided into train/ and test/."""
     depth = len(folder.parts)
-    while len({path.parts[depth] for path in files}) == 1 and all(
-        len(path.parts) > depth + 2 for path in files
-    ):
-        depth += 1  # an archive's wrapping folder
+    while _only_wraps(files, depth):
+        depth += 1
     below: dict[str, list[Path]] = {}
     for path in files:
         if len(path.parts) > depth + 1:
@@ -35,6 +33,13 @@ def read_parts(files: Sequence[Path], folder: Path, name: str) -> Parts:
     for key in below.keys() & _VALIDATION:
         divided.setdefault("test", below[key])
     return {part: _read_classes(paths, depth + 1, name) for part, paths in divided.items()}
+
+
+def _only_wraps(files: Sequence[Path], depth: int) -> bool:
+    """Whether the part `depth` of the paths is one folder around the classes, as in an archive."""
+    folders = {path.parts[depth] for path in files if len(path.parts) > depth + 1}
+    deeper = sum(len(path.parts) > depth + 2 for path in files)
+    return len(folders) == 1 and 2 * deeper > len(files)
 
 
 def _read_classes(files: Sequence[Path], depth: int, name: str) -> Dataset:
@@ -49,9 +54,9 @@ def _read_classes(files: Sequence[Path], depth: int, name: str) -> Dataset:
     files = classed or files
     fields = {INPUT: _read_images(files, name)}
     if classed:
-        fields[LABEL] = as_written(np.array([_legible(path.parts[depth]) for path in files], TEXT))
-    ids = np.array([_legible("/".join(path.parts[depth:])) for path in files], TEXT)
-    return Dataset(fields, (INPUT,), LABEL if classed else None, name, ids)
+        fields[LABEL] = as_written(as_text(_legible(path.parts[depth]) for path in files))
+    ids = as_text(_legible("/".join(path.parts[depth:])) for path in files)
+    return Dataset(fields, (INPUT,), LABEL if classed else None, name, ids, classed=True)
 
 
 def _read_images(files: Sequence[Path], name: str) -> np.ndarray:

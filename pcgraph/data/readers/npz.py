@@ -21,12 +21,17 @@ def read_parts(path: Path, name: str, label: str | None) -> Parts:
     arrays = _read_arrays(path)
     divided: dict[str, dict[str, np.ndarray]] = {"train": {}, "test": {}}
     for key, array in arrays.items():
-        if match := _PART_FIRST.fullmatch(key) or _PART_LAST.fullmatch(key):
+        if match := _divided_key(key):
             divided.get(match["part"].lower(), {})[match["field"]] = array
-            label = match["field"] if label == key and all(divided.values()) else label
     if not all(divided.values()):
         divided = {"train": arrays}
+    elif label and label in arrays and (match := _divided_key(label)):
+        label = match["field"]
     return {part: from_fields(_per_item(own, label), name, label) for part, own in divided.items()}
+
+
+def _divided_key(key: str) -> re.Match[str] | None:
+    return _PART_FIRST.fullmatch(key) or _PART_LAST.fullmatch(key)
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -4,15 +4,15 @@ import csv
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import TextIO
 
 import clevercsv
 import numpy as np
 
-from pcgraph.data.columns import FEW_WORDS, LABEL_NAMES, TEXT, from_columns
-from pcgraph.data.dataset import Dataset
+from pcgraph.data.columns import FEW_WORDS, LABEL_NAMES, from_columns, is_unnamed
+from pcgraph.data.dataset import Dataset, as_text
 from pcgraph.data.readers import cells
 from pcgraph.data.readers.header import column_names, find_start
 from pcgraph.errors import DataError
@@ -35,7 +35,7 @@ def read_table(path: Path, name: str, label: str | None) -> Dataset:
             columns, header = _read_columns(file, path, label)
     except UnicodeDecodeError:
         raise DataError(f"{path} is not UTF-8 text; save it again as 'CSV UTF-8'") from None
-    columns = [column for column in columns if not column.is_padding(header, columns[-1])]
+    columns = _without_padding(columns, header)
     written = {column.name: column.text() for column in columns if column.keeps_text}
     values = {column.name: column.finish() for column in columns}
     return from_columns(values, name, label, header, written)
@@ -63,22 +63,19 @@ class _Column:
                 "save the numbers with a decimal point and no thousands separator",
             ) from None
         words = np.isinf(numbers)
-        has_words = words.any()
-        if has_words and self.first_word is None:
+        if self.first_word is None and words.any():
             self.first_word = rows[words.argmax()], texts[words.argmax()]
-        if has_words or self.keeps_text:
-            self.text_parts[len(self.number_parts)] = np.array(list(map(str.strip, texts)), TEXT)
+        if self.first_word or self.keeps_text:
+            self.text_parts[len(self.number_parts)] = as_text(texts)
         self.number_parts.append(numbers)
 
-    def is_padding(self, header: bool, last: "_Column") -> bool:
-        """A spreadsheet writes the nameless empty columns around a table too."""
-        nameless = self.name.startswith("Unnamed: ") if header else self is last
-        return nameless and all(np.isnan(part).all() for part in self.number_parts)
+    def is_empty(self) -> bool:
+        return all(np.isnan(part).all() for part in self.number_parts)
 
     def text(self) -> np.ndarray:
         return np.concatenate(
             [
-                self.text_parts[place] if place in self.text_parts else _as_text(part)
+                self.text_parts[place] if place in self.text_parts else _printed(part)
                 for place, part in enumerate(self.number_parts)
             ]
         )
@@ -159,7 +156,7 @@ def _rows(file: TextIO, delimiter: str, path: Path) -> Iterator[NumberedRow]:
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for number, row in enumerate(reader, 1):
-            if any(row) and (len(row) > 1 or row[0].strip(" \t\x1a")):
+            if not all(map(cells.is_blank, row)):
                 yield number, row
     except csv.Error as error:
         raise DataError(f"{path}, row {number + 1}: {error}; is a quote not closed?") from None
@@ -172,6 +169,13 @@ def _checked_names(names: list[str], path: Path) -> list[str]:
     if count > 1:
         raise DataError(f"{path} has {count} columns called '{name}'; give each its own name")
     return names
+
+
+def _without_padding(columns: list[_Column], header: bool) -> list[_Column]:
+    """A spreadsheet also writes the nameless, empty columns around a table."""
+    if header:
+        return [each for each in columns if not (is_unnamed(each.name) and each.is_empty())]
+    return list(dropwhile(_Column.is_empty, columns[::-1]))[::-1]
 
 
 def _fitted(row: list[str], width: int, place: str) -> list[str]:
@@ -196,5 +200,5 @@ def _narrowed(numbers: np.ndarray) -> np.ndarray:
     return whole if np.array_equal(whole, numbers) else numbers
 
 
-def _as_text(numbers: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(numbers), "", _narrowed(numbers).astype(TEXT))
+def _printed(numbers: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(numbers), "", as_text(_narrowed(numbers).tolist()))
