@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from operator import eq
 
 import numpy as np
@@ -30,7 +30,10 @@ def from_columns(
     `written` has the text of numeric columns, so that classes and ids keep their spelling.
     """
     index = list(takewhile(is_unnamed, columns))
-    label = None if label is None else _chosen_label(label, list(columns), len(index), name)
+    if label is not None:
+        asked, label = str(label), _find_column(str(label), list(columns))
+        if label is None:
+            raise NoSuchLabelError(f"{name}: {unknown('label column', asked, columns)}")
     fields = {key: values for key, values in columns.items() if key not in index or key == label}
     ids = [column for column, values in fields.items() if _identifies(column, values, header)]
     if label is None:
@@ -47,6 +50,16 @@ def from_columns(
     inputs = tuple(column for column in fields if column != label and column not in ids)
     identities = fields[ids[0]] if ids else None
     return Dataset(fields, inputs, label, name, identities, table=True, header=header)
+
+
+def spelling_matters(columns: list[str], label: str | None) -> set[str]:
+    """The columns that may turn out to be the label or the id, where 007 is not to become 7."""
+    chosen = columns[-1] if label is None else _find_column(str(label), columns)
+    return {
+        column
+        for column in columns
+        if column == chosen or column.casefold() in LABEL_NAMES or _ID.fullmatch(column)
+    }
 
 
 def is_unnamed(column: str) -> bool:
@@ -76,13 +89,11 @@ def _spelt(values: np.ndarray, text: np.ndarray | None) -> np.ndarray:
     return values if as_numbers(text) is None else as_written(text)
 
 
-def _chosen_label(label: str, columns: list[str], index_width: int, name: str) -> str:
+def _find_column(label: str, columns: list[str]) -> str | None:
     places = {str(number): column for number, column in enumerate(columns, 1)}
-    places |= dict(zip(("first", "last"), columns[index_width:][:1] + columns[-1:], strict=False))
-    chosen = find_name(label, columns) or places.get(label)
-    if chosen is None:
-        raise NoSuchLabelError(f"{name}: {unknown('label column', label, columns)}")
-    return chosen
+    named = list(dropwhile(is_unnamed, columns))
+    places |= dict(zip(("first", "last"), named[:1] + named[-1:], strict=False))
+    return find_name(label, columns) or places.get(label)
 
 
 def _evident_label(columns: Mapping[str, np.ndarray], header: bool) -> str | None:

@@ -83,6 +83,7 @@ def test_a_model_answers_alike_for_every_form(read, form):
         ("Trees\n\n" + CLEAN.replace("30", "inf"), r"row 5, column 'mass': .* found 'inf'"),
         (BODY.replace("1.5", "x"), r"row 1, column 'column1': .* found 'x'"),
         (CLEAN.replace("30", "3_0"), r"row 3, column 'mass': .* found '3_0'"),
+        ("x,p\n1,p\n2,q", r"row 1, column 'column1': .* found 'x'"),
         (CLEAN[:-9], "row 5: expected 3 cells, found 2"),
         (CLEAN.replace("30", "30,5"), "row 3: expected 3 cells, found 4"),
         (CLEAN.replace("elm", '"elm', 1), "row 3: .* quote not closed"),
@@ -135,6 +136,11 @@ def test_a_label_that_is_not_evident_is_asked_for(read, text):
     with pytest.raises(DataError, match="which column is the label; name it with --label"):
         fit(read(text))
     assert fit(read(text), x={}).label is None
+
+
+def test_a_header_of_wavelengths(read):
+    items = read("400,402.5,405,407.5,variety\n0.3,0.1,0.2,0.5,p\n0.2,0.4,0.1,0.3,q")
+    assert (len(items), items.inputs[1], items.label) == (2, "402.5", "variety")
 
 
 def test_a_misspelt_label(read):

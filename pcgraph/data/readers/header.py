@@ -3,7 +3,7 @@
 from collections import Counter
 
 from pcgraph.data.columns import LABEL_NAMES
-from pcgraph.data.readers.cells import is_number, is_word
+from pcgraph.data.readers.cells import is_number, is_word, number
 
 _TITLE_ROWS = 20
 
@@ -21,7 +21,7 @@ def find_start(rows: list[Row], label: str | None) -> tuple[int, bool]:
 
 def column_names(row: Row, header: bool) -> list[str]:
     if not header:
-        return [f"column{number}" for number in range(1, len(row) + 1)]
+        return [f"column{place}" for place in range(1, len(row) + 1)]
     return [cell.strip() or f"Unnamed: {place}" for place, cell in enumerate(row)]
 
 
@@ -45,11 +45,11 @@ def _is_title(rows: list[Row], usual_width: int, label: str | None) -> bool:
 def _is_header(row: Row, body: list[Row], label: str | None) -> bool:
     """Whether `row` is unlike the rows below it."""
     names = _filled(row)
-    if len(names) > 2 and names == [str(number) for number in range(len(names))]:
+    if len(names) > 2 and names == [str(place) for place in range(len(names))]:
         return True  # pandas numbers the columns of an array so
-    called = {*LABEL_NAMES, (label or "").casefold()}
-    named = numeric = words = 0
-    recurs = False
+    called = {*LABEL_NAMES, str(label or "").casefold()}
+    numeric = words = 0
+    recurs = above_numbers = False
     for place, cell in enumerate(row):
         below = [other[place] for other in body if place < len(other)]
         if not is_word(cell):
@@ -60,18 +60,17 @@ def _is_header(row: Row, body: list[Row], label: str | None) -> bool:
             return True
         else:
             words += 1
-            named += 2 * sum(map(is_number, below[:5])) > len(below[:5])
-    if named:
-        # One word among numbers is a bad cell, unless they rise as years or wavelengths do.
-        return words > numeric or (
-            numeric > 2 and _rise([c for c in names if c.isdecimal()], numeric)
-        )
-    return words > 0 and not numeric and not recurs
+            above_numbers |= 2 * sum(map(is_number, below[:5])) > len(below[:5])
+    if recurs or not words:
+        return False
+    if _rises(row) and not any(map(_rises, body[:1])):
+        return True  # years or wavelengths
+    return words > numeric if above_numbers else not numeric
 
 
-def _rise(cells: list[str], count: int) -> bool:
-    values = [float(cell) for cell in cells]
-    return len(values) == count and values == sorted(set(values))
+def _rises(row: Row) -> bool:
+    values = [number(cell) for cell in row if is_number(cell)]
+    return len(values) > 3 and values == sorted(set(values))
 
 
 def _filled(row: Row) -> Row:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from isal import igzip, igzip_lib
@@ -18,7 +19,8 @@ from pcgraph.errors import DataError
 NAME = re.compile(
     r"(?P<set>[^.].*?)?[-._]?(?P<role>images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE
 )
-DAMAGE = (EOFError, igzip.BadGzipFile, igzip_lib.IsalError)
+# The stubs of isal declare its error as an instance.
+DAMAGE = (EOFError, igzip.BadGzipFile, cast(type[Exception], igzip_lib.IsalError))
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP = b"\x1f\x8b"
 _CHUNK = 2**20

@@ -11,7 +11,7 @@ from typing import TextIO
 import clevercsv
 import numpy as np
 
-from pcgraph.data.columns import FEW_WORDS, LABEL_NAMES, from_columns, is_unnamed
+from pcgraph.data.columns import FEW_WORDS, from_columns, is_unnamed, spelling_matters
 from pcgraph.data.dataset import Dataset, as_text
 from pcgraph.data.readers import cells
 from pcgraph.data.readers.header import column_names, find_start
@@ -113,15 +113,8 @@ def _read_columns(file: TextIO, path: Path, label: str | None) -> tuple[list[_Co
         raise DataError(f"{path} has a header but no items")
     mark = cells.decimal_mark({cell for _, row in body for cell in row[:100]}, delimiter)
 
-    # Where the label or an id may be, the spelling matters: 007 is to come back as 007.
-    spelt = {
-        *LABEL_NAMES,
-        "id",
-        (label or "").casefold(),
-        names[0].casefold(),
-        names[-1].casefold(),
-    }
-    columns = [_Column(name, path, name.casefold() in spelt) for name in names]
+    spelt = spelling_matters(names, label)
+    columns = [_Column(name, path, name in spelt) for name in names]
     rows, width = chain(body, rows), len(names)
     while True:
         row_numbers: list[int] = []
