@@ -40,6 +40,15 @@ class Classes:
     def includes(self, other: "Classes") -> bool:
         return other._numbers.keys() <= self._numbers.keys()
 
+    def lookalikes(self) -> list[str]:
+        """Words that differ only in case or by a full stop. Single letters may well do so."""
+        alike: dict[str, list[str]] = {}
+        for name in self.names:
+            if isinstance(name, str) and len(name) > 1:
+                key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+                alike.setdefault(key, []).append(name)
+        return [name for names in alike.values() if len(names) > 1 for name in names]
+
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """The position of each value among the classes, or UNSEEN or UNLABELLED."""
         if is_numeric(values):

@@ -4,6 +4,7 @@ A codec works in two stages. `gather` checks a data set's fields and joins them,
 turns any rows of the result into neuron values. Their errors continue "group 'NAME' ...".
 """
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pcgraph.data.classes import MAX_CLASSES, Classes, are_classes, are_one_hot, as_numbers
-from pcgraph.data.dataset import check_size, is_numeric
+from pcgraph.data.dataset import check_size, is_numeric, listed
 from pcgraph.data.scaling import Scaling, as_image_layout, image_shape_of
 from pcgraph.errors import DataError
 
@@ -115,7 +116,7 @@ def fit_codec(
         return ClassCodec(tuple(fields), group.shape or (len(classes),), group.range, classes)
 
     categories = {
-        name: _limited(Classes.of(values), name)
+        name: _classes_in(values, f"'{name}'")
         for name, values in fields.items()
         if not is_label and values.ndim == 1 and as_numbers(values) is None
     }
@@ -149,7 +150,7 @@ def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None)
             return None
         if size is None and target is None and not are_classes(labels):
             return None
-        classes = _limited(Classes.of(labels), "the label")
+        classes = _classes_in(labels, "the label")
         numbered = size is not None and len(classes) < size <= MAX_CLASSES
         if numbered and size and Classes(range(size)).includes(classes):
             classes = Classes(range(size))  # a few items need not show every digit
@@ -163,11 +164,16 @@ def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None)
     return classes
 
 
-def _limited(classes: Classes, what: str) -> Classes:
+def _classes_in(values: np.ndarray, what: str) -> Classes:
+    classes = Classes.of(values)
     if len(classes) > MAX_CLASSES:
         raise DataError(
             f"would need a neuron for each of the {len(classes):,} values of {what}; "
             f"the limit is {MAX_CLASSES:,}"
+        )
+    if alike := classes.lookalikes():
+        logging.getLogger("pcgraph").warning(
+            "%s has values that look alike and are kept apart: %s", what, listed(alike)
         )
     return classes
 

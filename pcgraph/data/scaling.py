@@ -27,7 +27,7 @@ class Scaling:
     @classmethod
     def fit(cls, numbers: np.ndarray, image: bool, table: bool) -> "Scaling":
         """From the training data [n, size]."""
-        if image and numbers.dtype == np.uint8:
+        if numbers.dtype == np.uint8 and (image or numbers.shape[1] >= _SMALLEST_FLAT_IMAGE**2):
             return cls(np.zeros(1), np.array([255.0 if _exceeds_one(numbers) else 1.0]), True)
         low = np.fmin.reduce(numbers).astype(np.float64)
         high = np.fmax.reduce(numbers).astype(np.float64)

@@ -39,6 +39,10 @@ def test_scaled_floats_and_one_hot_labels_pass_through(shape):
     assert np.array_equal(values["y"], np.eye(3)[LABELS])
 
 
+def test_flattened_bytes_scale_by_255():
+    assert np.allclose(encoded((pictures(12, 75), LABELS))["x"], pictures(12, 75) / 255)
+
+
 def test_binary_images_stay_binary():
     assert np.array_equal(encoded((IMAGES // 100, LABELS))["x"], IMAGES // 100)
 
@@ -125,6 +129,11 @@ def test_an_unseen_class_is_never_taken_for_another(caplog):
     assert "training data lacks (oak)" in caplog.text
     with pytest.raises(DataError, match="unknown class 'elms'; did you mean 'elm'"):
         encoding.encode_group("y", ["elms"])
+
+
+def test_classes_that_differ_only_in_case_are_reported(caplog):
+    assert len(fit(as_dataset((IMAGES[:4], ["ash", "Ash", "a", "A"]))).classes) == 4
+    assert caplog.text.endswith("kept apart: 'Ash', 'ash'\n")
 
 
 def test_spellings_of_one_class():
