@@ -1,0 +1,43 @@
+"""Activation functions, with their slopes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pcgraph.plan.nodes import Value, absolute, erf, exp, if_less, maximum, minimum, tanh
+
+_LEAK = 0.01
+
+
+@dataclass(frozen=True)
+class Activation:
+    function: Callable[[Value], Value]
+    slope: Callable[[Value], Value]
+    steepest: float = 1.0
+
+
+def _sigmoid(x: Value) -> Value:
+    return 1.0 / (exp(-x) + 1.0)
+
+
+def _normal_cdf(x: Value) -> Value:
+    return erf(x * math.sqrt(0.5)) * 0.5 + 0.5
+
+
+def _gelu_slope(x: Value) -> Value:
+    return _normal_cdf(x) + x * exp(x * x * -0.5) / math.sqrt(2 * math.pi)
+
+
+ACTIVATIONS = {
+    "identity": Activation(lambda x: x, lambda x: 1.0),
+    "relu": Activation(lambda x: maximum(x, 0.0), lambda x: if_less(0.0, x, 1.0, 0.0)),
+    "leaky_relu": Activation(
+        lambda x: maximum(x, x * _LEAK), lambda x: if_less(0.0, x, 1.0, _LEAK)
+    ),
+    "tanh": Activation(tanh, lambda x: 1.0 - tanh(x) * tanh(x)),
+    "sigmoid": Activation(_sigmoid, lambda x: _sigmoid(x) * (1.0 - _sigmoid(x)), steepest=0.25),
+    "gelu": Activation(lambda x: x * _normal_cdf(x), _gelu_slope, steepest=1.13),
+    "hardtanh": Activation(
+        lambda x: minimum(maximum(x, -1.0), 1.0), lambda x: if_less(absolute(x), 1.0, 1.0, 0.0)
+    ),
+}

@@ -1,0 +1,16 @@
+"""The kinds of edge. Each is a linear operator behind `Link`."""
+
+from pcgraph.engine.edges.dense import Dense
+from pcgraph.engine.edges.identity import Identity
+from pcgraph.engine.edges.link import Link
+from pcgraph.engine.edges.sparse import Sparse
+from pcgraph.engine.edges.torch_sparse import TorchSparse
+
+KINDS: dict[str, type[Link]] = {
+    "dense": Dense,
+    "sparse": Sparse,
+    "identity": Identity,
+    "torch-sparse": TorchSparse,
+}
+
+__all__ = ["KINDS", "Dense", "Link"]

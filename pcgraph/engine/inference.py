@@ -1,0 +1,152 @@
+"""Queries: clamp some neurons, relax the others, read the answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pcgraph.engine.circuit import Circuit
+from pcgraph.engine.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
+from pcgraph.engine.relaxation import Relaxation, blame, describe, is_finite
+from pcgraph.engine.result import Result
+from pcgraph.engine.solvers import Solver
+from pcgraph.engine.solvers.curvature import Curvature
+from pcgraph.engine.solvers.descent import Descent
+from pcgraph.engine.solvers.folding import Fold, find_folds
+from pcgraph.engine.solvers.followers import Followers
+from pcgraph.engine.solvers.nesterov import Nesterov
+from pcgraph.engine.starts import Start, begin
+from pcgraph.engine.state import State
+from pcgraph.engine.wiring import Wiring
+from pcgraph.errors import DivergenceError, UsageError, unknown
+from pcgraph.plan.nodes import Value, if_less, is_zero, sum_neurons
+from pcgraph.plan.program import Loop
+from pcgraph.topology.options import checked
+
+_MOST_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class _Settings:
+    start: str = "sweep"
+    solver: str = "nesterov"
+    steps: int | None = None
+    step_size: float | str = "auto"
+    tolerance: float = 1e-6
+    precision: tuple[tuple[str, float], ...] = ()
+    read: tuple[str, ...] | None = None
+    trace: bool = False
+
+
+class _Query:
+    """The plan for one clamp pattern and one set of settings."""
+
+    def __init__(self, circuit: Circuit, clamps: Clamps, settings: _Settings) -> None:
+        self._topology, self._settings = circuit.topology, settings
+        self._steps = _MOST_STEPS if settings.steps is None else settings.steps
+        self._folds: list[Fold] = []
+        self._curvature: Curvature | None = None
+        errors = {name for _, name in circuit.topology.errors}
+        for name in dict(settings.precision).keys() - errors:
+            raise UsageError(unknown("error", name, errors))
+        read = [self._topology.group(name).name for name in settings.read or self._topology.groups]
+
+        wiring = Wiring(circuit, dict(settings.precision))
+        start = begin(wiring, clamps, settings.start, clamps.whole | clamps.partial)
+        exact = self._steps == 0 or (settings.solver == "gd" and settings.steps is not None)
+        solver, loop, stalled, converged = (self._descend if exact else self._search)(start)
+        end = solver.state(loop.carry)
+        reports = describe(start, end, read, read)
+        reports.update(converged=converged, finite=is_finite(end, wiring.sizes))
+        watch = end if settings.trace else None
+        self._relaxation = Relaxation(end, clamps.batch, reports, loop, None, watch, stalled)
+
+    def _step_sizes(
+        self, start: Start, moving: list[str], *, per_neuron: bool
+    ) -> tuple[Value, Mapping[str, Value]]:
+        """One step size for all neurons, and one for each."""
+        asked = self._settings.step_size
+        if not (isinstance(asked, str) and moving and self._steps):
+            step_size = 0.0 if isinstance(asked, str) else asked
+            return step_size, dict.fromkeys(moving, step_size)
+        silent = set(start.movable).difference(moving, start.known)
+        self._curvature = Curvature(start.state.wiring, moving, silent, per_neuron=per_neuron)
+        return self._curvature.largest_step, self._curvature.step_sizes
+
+    def _descend(self, start: Start) -> tuple[Solver, Loop, None, Value]:
+        """Exactly `steps` steps."""
+        step_size, _ = self._step_sizes(start, start.movable, per_neuron=False)
+        if not self._settings.trace:
+            self._folds = find_folds(start, self._steps, free_too=True)
+        solver = Descent(start, step_size, folds=self._folds)
+        loop = Loop(solver.step, solver.carry, self._steps, unroll=not self._settings.trace)
+        return solver, loop, None, self._would_stall(start, solver.state(loop.carry), step_size)
+
+    def _would_stall(self, start: Start, end: State, step_size: Value) -> Value:
+        """Whether one more step, which gains about `step_size * |dE/dx|^2`, would be in vain."""
+        gain: Value = 0.0
+        for name in start.movable:
+            gradient = start.hold(name, 0.0, end.gradient(name))
+            gain += sum_neurons(gradient * gradient, end.wiring.sizes[name])
+        if is_zero(gain) or not self._steps:
+            return float(is_zero(gain))
+        slack = (end.energy() + start.state.energy() * 1e-6) * self._settings.tolerance
+        return if_less(slack, gain * step_size, 0.0, 1.0)
+
+    def _search(self, start: Start) -> tuple[Solver, Loop, Value, Value]:
+        """Until each sample stalls, for at most `steps` steps."""
+        followers, accelerated = Followers(start), self._settings.solver == "nesterov"
+        _, step_sizes = self._step_sizes(start, followers.leaders, per_neuron=accelerated)
+        solver = Nesterov(
+            start, followers, step_sizes, self._settings.tolerance, momentum=accelerated
+        )
+        if solver.at_rest:
+            self._steps, self._curvature = 0, None
+        loop = Loop(solver.step, solver.carry, self._steps, unroll=False)
+        stalled = solver.stalled(loop.carry)
+        return solver, loop, stalled, stalled
+
+    def run(self, inputs: Inputs) -> tuple[Result, bool]:
+        if self._curvature:
+            self._curvature.refresh()
+        for fold in self._folds:
+            fold.prepare(inputs)
+        reports, left, trace = self._relaxation.run(inputs)
+        result = Result(self._topology, inputs, reports, self._steps - left, trace)
+        return result, bool(reports["finite"][0, 0])
+
+
+def infer(
+    circuit: Circuit,
+    given: Mapping[str, Any],
+    *,
+    known: Mapping[str, Any] | None = None,
+    trace: bool = False,
+    **keywords: Any,
+) -> Result:
+    """Relax with `given` clamped, wholly or where `known`. The network does not change.
+
+    Keywords: `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`.
+    """
+    options = checked("mode", keywords)
+    for name in options.keys() - _Settings.__annotations__.keys():
+        raise UsageError(f"'{name}' belongs to a task; infer takes its clamps as values and known=")
+    clamps, inputs = read_clamps(circuit, given, known, options.get("start"))
+    if isinstance(options.get("start"), Mapping):
+        del options["start"]
+    options["precision"] = tuple(options.get("precision", {}).items())
+
+    def run(settings: _Settings) -> tuple[Result, bool]:
+        with circuit.plans.lock:
+            key, placement = (clamps, settings), circuit.placement()
+            plan = circuit.plans.get(placement, key, lambda: _Query(circuit, clamps, settings))
+            return plan.run(inputs)
+
+    settings = _Settings(**options, trace=trace)
+    result, finite = run(settings)
+    if finite:
+        return result
+    refuse_non_finite(inputs)
+    cause = blame(run(replace(settings, trace=True))[0].trace)
+    if isinstance(settings.step_size, str):
+        raise DivergenceError(f"{cause}; scale the data or the weights down")
+    raise DivergenceError(f"{cause}; lower step_size (now {settings.step_size:g})")

@@ -1,0 +1,32 @@
+"""Seeded numbers. Each stream is named, so adding one thing to a network changes no other."""
+
+import hashlib
+import math
+
+import numpy as np
+
+from pcgraph.topology import Edge, Pattern
+
+
+def generator(seed: int, *names: str) -> np.random.Generator:
+    digest = hashlib.sha256(repr((seed, *names)).encode()).digest()
+    return np.random.default_rng(int.from_bytes(digest[:16]))
+
+
+def initial_weights(edge: Edge, pattern: Pattern, seed: int) -> np.ndarray:
+    """One weight for each connection, row by row."""
+    if edge.residual:
+        return np.ones(pattern.count, np.float32)
+    fan_in, fan_out = (max(pattern.count / neurons, 1) for neurons in pattern.shape)
+    variances = {
+        # Small whichever end is the larger, so that the first relaxations are stable.
+        None: 1 / (3 * max(fan_in, fan_out)),
+        "xavier": 2 / (fan_in + fan_out),
+        "he": 2 / fan_in,
+        "lecun": 1 / fan_in,
+        "zeros": 0.0,
+    }
+    deviation = edge.init if isinstance(edge.init, float) else math.sqrt(variances[edge.init])
+    weights = generator(seed, "weights", edge.name).standard_normal(pattern.count, np.float32)
+    weights *= deviation
+    return weights

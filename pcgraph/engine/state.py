@@ -1,0 +1,137 @@
+"""The equations of the model, for the network at one instant.
+
+    mu[g,c] = bias[g,c] + sum over edges e into (g,c) of  W[e] f(x[source])
+    E       = sum over (g,c) of  precision[g,c] / 2 * |x[g] - mu[g,c]|^2
+
+They run on symbolic nodes, so each may be written plainly: the plan shares what repeats.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from pcgraph.engine.edges import Link
+from pcgraph.engine.wiring import Term, Wiring
+from pcgraph.plan.nodes import Node, Value, is_zero, share, spread, sum_samples
+
+
+@dataclass
+class State:
+    wiring: Wiring
+    values: dict[str, Value]
+    weights: Mapping[Any, Any]
+    # With bfloat16 products: the values at the start. Only the change since then is rounded anew,
+    # or rounding would swamp small errors. None keeps predictions in full precision.
+    anchor: Mapping[str, Value] | None = None
+    # What a link sends back, where a solver has a cheaper way to know it.
+    shortcuts: Mapping[Link, Value] = field(default_factory=dict)
+    _drives: dict[Term, Value] = field(default_factory=dict, init=False)
+    _share: Node = field(default_factory=share)
+
+    def at(self, values: Mapping[str, Value], **changes: Any) -> Self:
+        return replace(self, values={**self.values, **values}, **changes)
+
+    def activity(self, link: Link, values: Mapping[str, Value] | None = None) -> Value:
+        """`f(x)` of the link's source; a residual edge carries `x` itself."""
+        source = link.edge.source
+        x = (values or self.values)[source]
+        return x if link.edge.residual else self.wiring.activations[source].function(x)
+
+    def slope(self, link: Link) -> Value:
+        source = link.edge.source
+        return (
+            1.0
+            if link.edge.residual
+            else self.wiring.activations[source].slope(self.values[source])
+        )
+
+    def forward(self, link: Link, activity: Value) -> Value:
+        """`W activity`"""
+        if is_zero(activity):
+            return 0.0
+        weight, rounded = self.weights[link.weight], self.anchor is not None
+        return link.predict(weight, spread(activity, link.shape[1]), rounded) * link.edge.scale
+
+    def backward(self, link: Link, error: Value) -> Value:
+        """`W' error`"""
+        if is_zero(error):
+            return 0.0
+        weight, rounded = self.weights[link.weight], self.wiring.rounded
+        return link.send_back(weight, spread(error, link.shape[0]), rounded) * link.edge.scale
+
+    def message(self, link: Link) -> Value:
+        if self.anchor is None or not link.rounds:
+            return self.forward(link, self.activity(link))
+        first = self.activity(link, self.anchor)
+        return self.forward(link, first) + self.forward(link, self.activity(link) - first)
+
+    def drive_of(self, term: Term, links: Iterable[Link]) -> Value:
+        bias = 0.0 if term.bias is None else self.weights[term.bias]
+        return sum((self.message(link) for link in links), bias)
+
+    def drive(self, term: Term) -> Value:
+        if term not in self._drives:
+            self._drives[term] = self.drive_of(term, term.links)
+        return self._drives[term]
+
+    def _compared(self, term: Term) -> tuple[Value, Value, Value, int]:
+        return self.values[term.group], self.drive(term), term.precision, term.size
+
+    def push(self, term: Term) -> Value:
+        """What a term asks of its own group: `precision * (x - mu)` if it is squared."""
+        return term.loss.push(*self._compared(term))
+
+    def pull(self, term: Term) -> Value:
+        """What a term asks of its sources: the same, if it is squared."""
+        return term.loss.pull(*self._compared(term))
+
+    def feedback(self, group: str) -> Value:
+        """`f'(x) * sum over edges out of the group of W' pull`"""
+        by_slope: dict[Value, Value] = {}
+        for link, term in self.wiring.outgoing[group]:
+            shortcut = self.shortcuts.get(link)
+            back = self.backward(link, self.pull(term)) if shortcut is None else shortcut
+            if not is_zero(back):
+                slope = self.slope(link)
+                by_slope[slope] = by_slope.get(slope, 0.0) + back
+        return sum((back * slope for slope, back in by_slope.items()), 0.0)
+
+    def gradient(self, group: str) -> Value:
+        """`dE/dx`"""
+        own = sum((self.push(term) for term in self.wiring.terms_of[group]), 0.0)
+        return own - self.feedback(group)
+
+    def weight_gradient(self, term: Term, link: Link | None) -> Value:
+        """The batch mean of `dE/dW = -pull f(x)'`; with no link, of `dE/dbias = -pull`."""
+        error = self.pull(term) * (self._share * -1.0)
+        if link is None:
+            return sum_samples(error, term.size)
+        activity = self.activity(link)
+        if is_zero(error) or is_zero(activity):
+            return 0.0
+        operands = spread(error, link.shape[0]), spread(activity, link.shape[1])
+        return link.gradient(*operands, self.wiring.rounded) * link.edge.scale
+
+    def energies(self) -> dict[Term, Value]:
+        return {term: term.loss.energy(*self._compared(term)) for term in self.wiring.terms}
+
+    def energy(self) -> Value:
+        return sum(self.energies().values(), 0.0)
+
+    def mean(self, value: Value) -> Value:
+        """The batch mean of one number a sample."""
+        return sum_samples(value * self._share, 1)
+
+    def prediction(self, group: str) -> Value:
+        """The read-out: the mean of the errors' predictions, or `x` if there are none."""
+        terms = self.wiring.terms_of[group]
+        return blend({term: self.drive(term) for term in terms}) if terms else self.values[group]
+
+
+def blend(drives: Mapping[Term, Value]) -> Value:
+    """The precision-weighted mean of what the terms predict."""
+    total = sum(term.precision for term in drives)
+    parts = (
+        t.loss.prediction(drive, t.size) * (t.precision / total) for t, drive in drives.items()
+    )
+    return sum(parts, 0.0)

@@ -1,0 +1,59 @@
+"""A circuit as the equations read it: the terms of the energy, and who sends to whom."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from pcgraph import recipes
+from pcgraph.engine.activations import ACTIVATIONS
+from pcgraph.engine.circuit import Circuit
+from pcgraph.engine.edges import Link
+from pcgraph.engine.losses import SQUARED, Loss
+from pcgraph.plan.nodes import Node, stored
+
+
+@dataclass(eq=False)
+class Term:
+    """One error of one group."""
+
+    group: str
+    name: str
+    size: int
+    precision: float
+    bias: Tensor | None
+    loss: Loss = SQUARED
+    links: list[Link] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{self.group}:{self.name}"
+
+
+class Wiring:
+    """Made afresh for each trace. `precision` overrides errors by name, in every group."""
+
+    def __init__(self, circuit: Circuit, precision: Mapping[str, float] | None = None) -> None:
+        self.circuit, self.topology = circuit, circuit.topology
+        groups = self.topology.groups
+        self.sizes = {name: group.size for name, group in groups.items()}
+        self.activations = {name: ACTIVATIONS[group.activation] for name, group in groups.items()}
+        self.rounded = circuit.products == "bfloat16"
+        self.weights: dict[Tensor, Node] = {p: stored(p.detach()) for p in circuit.parameters()}
+
+        terms = {}
+        self.terms_of: dict[str, list[Term]] = {name: [] for name in groups}
+        for (group, name), own in recipes.precisions(self.topology).items():
+            chosen, bias = (precision or {}).get(name, own), circuit.bias(group, name)
+            terms[group, name] = Term(group, name, self.sizes[group], chosen, bias)
+            self.terms_of[group].append(terms[group, name])
+        self.terms = list(terms.values())
+
+        self.outgoing: dict[str, list[tuple[Link, Term]]] = {name: [] for name in groups}
+        for edge, link in circuit.links.items():
+            terms[edge.target, edge.error].links.append(link)
+            self.outgoing[edge.source].append((link, terms[edge.target, edge.error]))
+
+    def can_follow(self, group: str) -> bool:
+        """Whether `group`'s one error is squared, so that it vanishes when `x` is the drive."""
+        return [term.loss for term in self.terms_of[group]] == [SQUARED]

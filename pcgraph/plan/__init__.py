@@ -1,0 +1,1 @@
+"""Plans: the equations, traced once for a clamp pattern and then replayed."""

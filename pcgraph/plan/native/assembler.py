@@ -1,0 +1,237 @@
+"""A thin layer over llvmlite, so that a kernel reads like the loop it becomes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from llvmlite import binding, ir
+
+WORD, INT32, FLOAT, VOID = ir.IntType(64), ir.IntType(32), ir.FloatType(), ir.VoidType()
+POINTER = ir.PointerType()
+BYTES = 4  # of a float32, of a pair of bfloat16 and of an index
+
+
+@dataclass(frozen=True)
+class Processor:
+    lanes: int  # floats in a vector; 0 if there are no kernels for this processor
+    has_bfloat16: bool
+
+    @property
+    def widest_panel(self) -> int:
+        """As many samples as leave a product's accumulators in registers."""
+        return self.lanes * (4 if self.lanes == 16 else 2)
+
+
+@cache
+def this_processor() -> Processor:
+    has = binding.get_host_cpu_features().get
+    lanes = 16 if has("avx512vl") else 8 if has("avx2") and has("fma") else 0
+    return Processor(lanes, bool(has("avx512bf16")))
+
+
+class Register:
+    """A 64-bit integer or a vector of floats, with Python's operators."""
+
+    def __init__(self, kernel: Kernel, value: Any) -> None:
+        self.kernel, self.value = kernel, value
+
+    def raw(self, other: Register | float) -> Any:
+        return other.value if isinstance(other, Register) else self.value.type(other)
+
+    def _binary(self, on_words: str, on_floats: str, left: Any, right: Any) -> Register:
+        builder, left, right = self.kernel.builder, self.raw(left), self.raw(right)
+        if self.value.type == WORD:
+            return Register(self.kernel, getattr(builder, on_words)(left, right))
+        return Register(self.kernel, getattr(builder, on_floats)(left, right, flags=["contract"]))
+
+    def __add__(self, other: Register | float) -> Register:
+        return self._binary("add", "fadd", self, other)
+
+    def __sub__(self, other: Register | float) -> Register:
+        return self._binary("sub", "fsub", self, other)
+
+    def __rsub__(self, other: float) -> Register:
+        return self._binary("sub", "fsub", other, self)
+
+    def __mul__(self, other: Register | float) -> Register:
+        return self._binary("mul", "fmul", self, other)
+
+    def __truediv__(self, other: Register | float) -> Register:
+        return self._binary("udiv", "fdiv", self, other)
+
+    def __rtruediv__(self, other: float) -> Register:
+        return self._binary("udiv", "fdiv", other, self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __lt__(self, other: Register | float) -> Any:
+        builder = self.kernel.builder
+        compare = builder.icmp_signed if self.value.type == WORD else builder.fcmp_ordered
+        return compare("<", self.value, self.raw(other))
+
+    def unless(self, condition: Any, other: Register | float) -> Register:
+        chosen = self.kernel.builder.select(condition, self.raw(other), self.value)
+        return Register(self.kernel, chosen)
+
+    def at_least(self, other: Register | float) -> Register:
+        return self.unless(self < other, other)
+
+    def at_most(self, other: Register | float) -> Register:
+        return self.unless(Register(self.kernel, self.raw(other)) < self, other)
+
+
+class Cell:
+    """A register that a loop can change."""
+
+    def __init__(self, first: Register) -> None:
+        self._kernel, self._type = first.kernel, first.value.type
+        with self._kernel.builder.goto_entry_block():
+            self._slot = self._kernel.builder.alloca(self._type)
+        self.set(first)
+
+    def get(self) -> Register:
+        return Register(self._kernel, self._kernel.builder.load(self._slot, typ=self._type))
+
+    def set(self, value: Register) -> None:
+        self._kernel.builder.store(value.value, self._slot)
+
+
+class Kernel:
+    """A function `(arguments, task)` being written. Addresses and strides are in bytes."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes, self.vector = lanes, ir.VectorType(FLOAT, lanes)
+        self._module = ir.Module()
+        function = ir.Function(self._module, ir.FunctionType(VOID, [WORD, WORD]), "kernel")
+        entry, body = function.append_basic_block(), function.append_basic_block()
+        ir.IRBuilder(entry).branch(body)
+        self.builder = ir.IRBuilder(body)
+        self._next_argument, self.task = (Register(self, arg) for arg in function.args)
+
+    def arguments(self, count: int) -> list[Register]:
+        first = self._next_argument
+        self._next_argument = first + 8 * count
+        return [self.load_as(WORD, first + 8 * index) for index in range(count)]
+
+    def operands(self, count: int) -> list[Register]:
+        """Addresses that each come as two arguments: task 0's, and the stride between tasks."""
+        pairs = [self.arguments(2) for _ in range(count)]
+        return [base + stride * self.task for base, stride in pairs]
+
+    def word(self, value: int) -> Register:
+        return Register(self, WORD(value))
+
+    def zeros(self) -> Register:
+        return Register(self, self.vector(0.0))
+
+    @contextmanager
+    def loop(
+        self, start: Register | int, stop: Register, step: Register | int = 1
+    ) -> Iterator[Register]:
+        builder = self.builder
+        first = self.word(start) if isinstance(start, int) else start
+        counter = Cell(first)
+        body, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(first < stop, body, after)
+        builder.position_at_end(body)
+        index = counter.get()
+        yield index
+        counter.set(index + step)
+        builder.cbranch(counter.get() < stop, body, after)
+        builder.position_at_end(after)
+
+    def pointer(self, address: Register) -> Any:
+        return self.builder.inttoptr(address.value, POINTER)
+
+    def call(self, name: str, returns: Any, *args: Any) -> Any:
+        signature = ir.FunctionType(returns, [arg.type for arg in args])
+        function = self._module.globals.get(name) or ir.Function(self._module, signature, name)
+        return self.builder.call(function, args)
+
+    def intrinsic(self, name: str, *args: Register) -> Register:
+        values = (arg.value for arg in args)
+        return Register(self, self.call(f"llvm.{name}.v{self.lanes}f32", self.vector, *values))
+
+    def load_as(self, kind: Any, address: Register) -> Register:
+        return Register(self, self.builder.load(self.pointer(address), typ=kind, align=BYTES))
+
+    def load_index(self, address: Register) -> Register:
+        return Register(self, self.builder.zext(self.load_as(INT32, address).value, WORD))
+
+    def load(self, address: Register, mask: Any = None) -> Register:
+        if mask is None:
+            return self.load_as(self.vector, address)
+        args = self.pointer(address), INT32(BYTES), mask, self.vector(0.0)
+        return Register(
+            self, self.call(f"llvm.masked.load.v{self.lanes}f32.p0", self.vector, *args)
+        )
+
+    def store(self, value: Register, address: Register, mask: Any = None) -> None:
+        if mask is None:
+            self.builder.store(value.value, self.pointer(address), align=BYTES)
+        else:
+            args = value.value, self.pointer(address), INT32(BYTES), mask
+            self.call(f"llvm.masked.store.v{self.lanes}f32.p0", VOID, *args)
+
+    def prefetch(self, address: Register) -> None:
+        self.call("llvm.prefetch.p0", VOID, self.pointer(address), INT32(0), INT32(3), INT32(1))
+
+    def shuffle(self, left: Any, right: Any, order: Sequence[int]) -> Any:
+        return self.builder.shuffle_vector(left, right, ir.VectorType(INT32, len(order))(order))
+
+    def _splat(self, scalar: Any) -> Any:
+        empty = ir.VectorType(scalar.type, self.lanes)(ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, INT32(0))
+        return self.shuffle(first, empty, [0] * self.lanes)
+
+    def broadcast(self, address: Register) -> Register:
+        return Register(self, self._splat(self.load_as(FLOAT, address).value))
+
+    def first_lanes(self, count: Register) -> Any:
+        """A mask of the first `count` lanes."""
+        limit = self._splat(self.builder.trunc(count.value, INT32))
+        return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
+
+    def add_lanes(self, vector: Register) -> Register:
+        value, count = vector.value, self.lanes
+        while count := count // 2:
+            low, high = (self.shuffle(value, value, list(range(i, i + count))) for i in (0, count))
+            value = self.builder.fadd(low, high)
+        return Register(self, self.builder.extract_element(value, INT32(0)))
+
+    def compile(self) -> int:
+        """The address of the machine code, which lasts as long as the process."""
+        self.builder.ret_void()
+        module = binding.parse_assembly(str(self._module))
+        name = module.get_function("kernel").name = f"kernel{len(_modules)}_{id(module)}"
+        _modules.append(module)
+        machine, engine = _compiler()
+        # The loops are written as they should run; only the cells need to become registers.
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        tuning = binding.create_pipeline_tuning_options()
+        passes.run(module, binding.create_pass_builder(machine, tuning))
+        engine.add_module(module)
+        engine.finalize_object()
+        return int(engine.get_function_address(name))
+
+
+_modules: list[Any] = []
+
+
+@cache
+def _compiler() -> tuple[Any, Any]:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(
+        cpu=binding.get_host_cpu_name(),
+        features=binding.get_host_cpu_features().flatten(),
+        opt=2,
+        jit=True,
+    )
+    return machine, binding.create_mcjit_compiler(binding.parse_assembly(""), machine)

@@ -1,0 +1,162 @@
+"""Kernels that evaluate a whole formula in one pass over memory."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+
+from pcgraph.plan.native.assembler import BYTES, INT32, Cell, Kernel, Register
+
+
+class Reach(Enum):
+    """What an operand varies with."""
+
+    NOTHING = auto()
+    NEURON = auto()
+    SAMPLE = auto()
+    BOTH = auto()
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Registers are numbered: the inputs first, then the result of each operation."""
+
+    batched: bool
+    inputs: tuple[Reach, ...]
+    operations: tuple[tuple[str, tuple[int, ...]], ...]
+    outputs: tuple[tuple[int, bool], ...]  # a register, and whether it is summed over the neurons
+
+
+def _split_exp(x: Register) -> tuple[Register, Register]:
+    """`(s, p)` with `exp(x) = s + s * p`: a power of two, and a Taylor series for what is left."""
+    kernel, builder = x.kernel, x.kernel.builder
+    x = x.at_least(-87.0).at_most(87.0)
+    power = kernel.intrinsic("rint", x * (1 / math.log(2)))
+    rest = x - power * (355 / 512) - power * (math.log(2) - 355 / 512)  # the first part is exact
+    series = rest * (1 / math.factorial(7))
+    for order in range(6, 0, -1):
+        series = (series + 1 / math.factorial(order)) * rest
+    integers = ir.VectorType(INT32, kernel.lanes)
+    exponent = builder.shl(builder.fptosi((power + 127.0).value, integers), integers(23))
+    return Register(kernel, builder.bitcast(exponent, kernel.vector)), series
+
+
+def _exp(x: Register) -> Register:
+    scale, series = _split_exp(x)
+    return scale * series + scale
+
+
+def _tanh(x: Register) -> Register:
+    scale, series = _split_exp(x + x)
+    exp_minus_one = scale * series + (scale - 1.0)
+    return exp_minus_one / (exp_minus_one + 2.0)
+
+
+def _erf(x: Register) -> Register:
+    """Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7."""
+    t = 1.0 / (x.kernel.intrinsic("fabs", x) * 0.3275911 + 1.0)
+    series = t * 1.061405429
+    for coefficient in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
+        series = (series + coefficient) * t
+    return x.kernel.intrinsic("copysign", 1.0 - series * _exp(0.0 - x * x), x)
+
+
+OPERATIONS: dict[str, Callable[..., Register]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "maximum": Register.at_least,
+    "minimum": Register.at_most,
+    "absolute": lambda x: x.kernel.intrinsic("fabs", x),
+    "sqrt": lambda x: x.kernel.intrinsic("sqrt", x),
+    "exp": _exp,
+    "tanh": _tanh,
+    "erf": _erf,
+    "if_less": lambda left, right, then, otherwise: otherwise.unless(left < right, then),
+    "copy": lambda x: x,
+    "sum_neurons": lambda x: x,
+}
+
+
+def _evaluate(formula: Formula, inputs: list[Register]) -> list[Register]:
+    registers = list(inputs)
+    for op, args in formula.operations:
+        registers.append(OPERATIONS[op](*(registers[arg] for arg in args)))
+    return [registers[index] for index, _ in formula.outputs]
+
+
+@cache
+def over_panels(lanes: int, formula: Formula, width: int) -> int:
+    """Arguments: neurons, the inputs, the outputs. A task is a panel."""
+    kernel = Kernel(lanes)
+    [neurons] = kernel.arguments(1)
+    sources, targets = kernel.operands(len(formula.inputs)), kernel.operands(len(formula.outputs))
+    inputs = list(zip(sources, formula.inputs, strict=True))
+    scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
+    sums = [at for at, (_, summed) in zip(targets, formula.outputs, strict=True) if summed]
+    row = width * BYTES
+    for at in sums:
+        for column in range(0, row, lanes * BYTES):
+            kernel.store(kernel.zeros(), at + column)
+
+    with kernel.loop(0, neurons * row, lanes * BYTES) as offset:
+        sample = Register(kernel, kernel.builder.and_(offset.value, offset.raw(row - 1)))
+
+        def read(at: Register, reach: Reach) -> Register:
+            if reach is Reach.NEURON:
+                return kernel.broadcast(at + offset / row * BYTES)
+            if reach is Reach.NOTHING:
+                return scalars[at]
+            return kernel.load(at + (sample if reach is Reach.SAMPLE else offset))
+
+        results = _evaluate(formula, [read(*operand) for operand in inputs])
+        for at, result in zip(targets, results, strict=True):
+            if at in sums:
+                kernel.store(kernel.load(at + sample) + result, at + sample)
+            else:
+                kernel.store(result, at + offset)
+    return kernel.compile()
+
+
+@cache
+def over_shared(lanes: int, formula: Formula) -> int:
+    """Arguments: size, numbers a task, the inputs, the outputs."""
+    kernel = Kernel(lanes)
+    size, part = kernel.arguments(2)
+    sources, targets = kernel.operands(len(formula.inputs)), kernel.operands(len(formula.outputs))
+    inputs = zip(sources, formula.inputs, strict=True)
+    scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
+
+    def evaluate(offset: Register, mask: Any) -> None:
+        values = [scalars.get(at) or kernel.load(at + offset, mask) for at in sources]
+        for at, result in zip(targets, _evaluate(formula, values), strict=True):
+            kernel.store(result, at + offset, mask)
+
+    count = (size - part * kernel.task).at_most(part).at_least(0)
+    whole = count / lanes * lanes
+    with kernel.loop(0, whole * BYTES, lanes * BYTES) as offset:
+        evaluate(offset, None)
+    with kernel.builder.if_then(whole < count):
+        evaluate(whole * BYTES, kernel.first_lanes(count - whole))
+    return kernel.compile()
+
+
+@cache
+def sum_samples(lanes: int, width: int) -> int:
+    """Arguments: source, target, neurons, panels, the stride between panels."""
+    kernel = Kernel(lanes)
+    source, target, neurons, panels, panel_stride = kernel.arguments(5)
+    with kernel.loop(0, neurons) as neuron:
+        total = Cell(kernel.zeros())
+        with kernel.loop(0, panels) as panel:
+            row = source + panel * panel_stride + neuron * (width * BYTES)
+            for column in range(0, width, lanes):
+                total.set(total.get() + kernel.load(row + column * BYTES))
+        kernel.store(kernel.add_lanes(total.get()), target + neuron * BYTES)
+    return kernel.compile()

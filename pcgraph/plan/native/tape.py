@@ -1,0 +1,87 @@
+"""A tape is a list of kernel calls that PyTorch's OpenMP threads play without Python."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from llvmlite import binding, ir
+
+from pcgraph.plan.native.assembler import INT32, VOID, WORD, Kernel, Register
+
+_OPENMP = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
+# Adam's moments decay into denormal numbers, which some processors handle very slowly.
+_FLUSH_DENORMALS = 0x8040
+_HEADER = 2  # words before the first call: repeats, length
+
+
+@cache
+def openmp() -> Any:
+    """The OpenMP library that PyTorch loaded, or None. Sharing it avoids a second thread pool."""
+    library = ctypes.CDLL(torch._C.__file__)
+    if not all(hasattr(library, name) for name in _OPENMP):
+        return None
+    for name in _OPENMP:
+        binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+    library.GOMP_parallel.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2
+    library.GOMP_parallel.restype = None
+    return library
+
+
+@cache
+def _player() -> int:
+    """Each thread walks the tape and does its share of every call's tasks."""
+    kernel = Kernel(1)
+    builder = kernel.builder
+    tape = Register(kernel, builder.function.args[0])
+    repeats, length = kernel.arguments(_HEADER)
+    thread, threads = (
+        Register(kernel, builder.zext(kernel.call(name, INT32), WORD)) for name in _OPENMP[2:]
+    )
+    with builder.goto_entry_block():
+        saved, flushing = builder.alloca(INT32), builder.alloca(INT32)
+    kernel.call("llvm.x86.sse.stmxcsr", VOID, saved)
+    builder.store(builder.or_(builder.load(saved, typ=INT32), INT32(_FLUSH_DENORMALS)), flushing)
+    kernel.call("llvm.x86.sse.ldmxcsr", VOID, flushing)
+    with kernel.loop(0, repeats), kernel.loop(0, length) as index:
+        entry = tape + index * 32 + 8 * _HEADER
+        code, tasks, waits, arguments = (kernel.load_as(WORD, entry + 8 * i) for i in range(4))
+        with builder.if_then(kernel.word(0) < waits):
+            kernel.call("GOMP_barrier", VOID)
+        function = builder.inttoptr(code.value, ir.FunctionType(VOID, [WORD, WORD]).as_pointer())
+        with kernel.loop(tasks * thread / threads, tasks * (thread + 1) / threads) as task:
+            builder.call(function, [(tape + arguments).value, task.value])
+    kernel.call("llvm.x86.sse.ldmxcsr", VOID, saved)
+    return kernel.compile()
+
+
+class Tape:
+    def __init__(self) -> None:
+        self._calls: list[list[int]] = []
+        self._arguments: list[int] = []
+        self._team: object = None
+
+    def add(self, code: int, tasks: int, arguments: list[int], team: object = None) -> int:
+        """Append a call, and return where its arguments begin.
+
+        Threads wait for each other before a call, unless it is of the same `team` as the last:
+        calls whose task `t` needs only what task `t` of the others wrote.
+        """
+        position = len(self._arguments)
+        self._calls.append([code, tasks, team is None or team != self._team, position])
+        self._arguments += arguments
+        self._team = team
+        return position
+
+    def close(self) -> None:
+        calls = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
+        calls[:, 3] = 8 * (calls[:, 3] + _HEADER + calls.size)
+        arguments = np.array(self._arguments, dtype=np.int64)
+        self._words = np.concatenate([[1, len(calls)], calls.ravel(), arguments])
+        self.arguments = self._words[_HEADER + calls.size :]
+        self._launch = _player(), self._words.ctypes.data
+
+    def play(self, times: int, threads: int) -> None:
+        self._words[0] = times
+        openmp().GOMP_parallel(*self._launch, threads, 0)

@@ -1,0 +1,73 @@
+"""The matrix products that edges are made of, as nodes. A matrix is `[target, source]`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from pcgraph.plan.nodes import Node, Value, apply
+
+Shape = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Compressed sparse rows: row `r` has the columns `columns[starts[r]:starts[r + 1]]`."""
+
+    shape: Shape
+    starts: Tensor
+    columns: Tensor
+
+    def __hash__(self) -> int:
+        return id(self.columns)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rows) and self.columns is other.columns
+
+
+def _rounded(operand: Node, shape: Shape | None, summed_axis: int) -> Node:
+    """`operand` in bfloat16. The hardware wants neighbours along the summed axis in pairs."""
+    return apply("bfloat16", operand, detail=(shape, summed_axis))
+
+
+def product(
+    matrix: Node, shape: Shape, x: Node, *, transposed: bool = False, rounded: bool = False
+) -> Node:
+    """`matrix @ x` for each sample, or `matrix.T @ x`."""
+    if rounded:
+        matrix, x = _rounded(matrix, shape, int(not transposed)), _rounded(x, None, 0)
+    return apply("product", matrix, x, size=shape[transposed], detail=(shape, transposed))
+
+
+def outer(left: Node, right: Node, *, rounded: bool = False) -> Node:
+    """The sum over samples of `left[:, None] * right[None, :]`."""
+    shape = (left.size, right.size)
+    right = apply("by_sample", right, batched=False)
+    if rounded:
+        left, right = _rounded(left, None, 1), _rounded(right, None, 0)
+    return apply("outer", left, right, size=shape[0] * shape[1], batched=False, detail=shape)
+
+
+def gram(matrix: Node, shape: Shape, *, rounded: bool = False) -> Node:
+    """`matrix.T @ matrix`."""
+    if rounded:
+        matrix = _rounded(matrix, shape, 0)
+    return apply("gram", matrix, size=shape[1] ** 2, detail=shape)
+
+
+def sparse_product(values: Node, rows: Rows, x: Node) -> Node:
+    return apply("sparse_product", values, x, size=rows.shape[0], detail=rows)
+
+
+def sparse_outer(rows: Rows, left: Node, right: Node) -> Node:
+    """The entries of `outer(left, right)` that `rows` has."""
+    return apply("sparse_outer", left, right, size=len(rows.columns), batched=False, detail=rows)
+
+
+def take(values: Node, order: Tensor) -> Node:
+    return apply("take", values, size=len(order), detail=order)
+
+
+def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool) -> Node:
+    """Any function of tensors: `[batch, size]` where batched, and flat otherwise."""
+    return apply("call", *args, size=size, batched=batched, detail=function)

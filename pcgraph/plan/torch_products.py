@@ -1,0 +1,58 @@
+"""Matrix products on PyTorch's kernels. The only file that calls a private operator."""
+
+import warnings
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcgraph.plan.products import Rows
+
+# Below this many multiplications, oneDNN's set-up costs more than it saves.
+_SMALLEST_FOR_ONEDNN = 2_000_000
+
+
+def _onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+
+@cache
+def _onednn_works() -> bool:
+    x = torch.arange(6, dtype=torch.float32).view(2, 3)
+    try:
+        return torch.equal(_onednn_linear(x, x), x @ x.T)
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`. On AMD processors oneDNN is twice as fast as the MKL behind `torch.mm`."""
+    if x.dtype == torch.bfloat16:
+        return (x @ weight.T).float()
+    large = x.numel() * len(weight) >= _SMALLEST_FOR_ONEDNN
+    if large and x.is_cpu and x.dtype == torch.float32 and _onednn_works():
+        return _onednn_linear(x, weight)
+    return x @ weight.T
+
+
+def sparse_product(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+    # A weighted bag of rows is the same product as CSR's, and about three times as fast.
+    return functional.embedding_bag(
+        rows.columns,
+        x.T.contiguous(),
+        rows.starts,
+        mode="sum",
+        per_sample_weights=values,
+        include_last_offset=True,
+    ).T
+
+
+def sparse_outer(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+    zeros = left.new_zeros(len(rows.columns))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
+        pattern = torch.sparse_csr_tensor(
+            rows.starts, rows.columns, zeros, rows.shape, check_invariants=False
+        )
+    sampled = torch.sparse.sampled_addmm(pattern, left.T.contiguous(), right.T.contiguous().T)
+    return sampled.values()

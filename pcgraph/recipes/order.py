@@ -1,0 +1,54 @@
+"""The order in which a sweep sets the groups, and where it begins in training."""
+
+from collections.abc import Collection
+
+import networkx as nx
+
+from pcgraph.errors import UsageError
+from pcgraph.topology import Topology
+
+
+def training_cue(
+    topology: Topology, clamped: Collection[str], asked: Collection[str] | None = None
+) -> set[str]:
+    """The input and the clamped groups that no edge enters: seeing the label is cheating."""
+    if asked is None:
+        entered = {edge.target for edge in topology.edges}
+        return {name for name in clamped if name == topology.input or name not in entered}
+    cue = {topology.group(name).name for name in asked}
+    if missing := sorted(cue.difference(clamped)):
+        raise UsageError(f"'{missing[0]}' is in the cue, but this batch does not clamp it")
+    return cue
+
+
+def distances(
+    topology: Topology, cue: Collection[str], closed: Collection[str] = ()
+) -> dict[str, int]:
+    """The fewest edges from the cue to each group. `closed` groups pass nothing on."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(topology.groups)
+    graph.add_edges_from((e.source, e.target) for e in topology.edges if e.source not in closed)
+    return {
+        name: hops for hops, layer in enumerate(nx.bfs_layers(graph, list(cue))) for name in layer
+    }
+
+
+def sweep_order(
+    topology: Topology, cue: Collection[str], closed: Collection[str] = ()
+) -> list[str]:
+    """The groups that the cue reaches, in topological order of strongly connected components.
+
+    Inside a component: by distance from the cue, then sensory groups last, then as declared. The
+    cue's own groups come at the end, when there is something to predict their unknown neurons from.
+    """
+    hops = distances(topology, cue, closed)
+    declared = {name: index for index, name in enumerate(topology.groups)}
+
+    def rank(name: str) -> tuple[bool, int, bool, int]:
+        return name in cue, hops[name], topology.groups[name].sensory, declared[name]
+
+    components = nx.condensation(topology.graph)
+    order = []
+    for component in nx.topological_sort(components):
+        order += sorted(hops.keys() & components.nodes[component]["members"], key=rank)
+    return order

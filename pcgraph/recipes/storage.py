@@ -1,0 +1,84 @@
+"""How each edge is stored, and how much memory that takes."""
+
+from dataclasses import dataclass
+
+import psutil
+
+from pcgraph.errors import TopologyError, UsageError, unknown
+from pcgraph.recipes.training import train_settings
+from pcgraph.topology import Edge, Topology
+
+BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
+# Sparse kernels are the faster below this density; `benchmarks/sparse.py` measures it.
+_SPARSE_BELOW = 0.3
+# A weight, its gradient and Adam's two averages.
+_COPIES = 4
+# Arrays a neuron of each sample: its value, activity, error, feedback and reports.
+_STATES = 8
+
+
+@dataclass(frozen=True)
+class Choice:
+    kind: str
+    reason: str
+    parameters: int
+    bytes: int
+
+
+def storage(topology: Topology, backend: str = "auto", itemsize: int = 4) -> dict[Edge, Choice]:
+    if backend not in BACKENDS:
+        raise UsageError(unknown("backend", str(backend), BACKENDS))
+    return {edge: _choose(topology, edge, backend, itemsize) for edge in topology.edges}
+
+
+def _choose(topology: Topology, edge: Edge, backend: str, itemsize: int) -> Choice:
+    sources, targets = (topology.groups[end].size for end in (edge.source, edge.target))
+    count, pairs = topology.connection_count(edge), sources * targets
+    if edge.residual and count == sources == targets:
+        return Choice("identity", "it is residual, so it needs no product", 0, 0)
+    share = f"{100 * count / pairs:.3g}% of its connections exist"
+    if backend == "dense" or (backend != "auto" and count < pairs):
+        kind, reason = backend, f"the backend is {backend}"
+    elif count == pairs:
+        kind, reason = "dense", "all of its connections exist"
+    elif count < _SPARSE_BELOW * pairs:
+        kind, reason = "sparse", f"{share}, and sparse is faster below {_SPARSE_BELOW:.0%}"
+    else:
+        kind, reason = "dense", f"{share}, and dense is faster above {_SPARSE_BELOW:.0%}"
+    if kind == "dense":
+        size = pairs * itemsize * (_COPIES + (count < pairs))
+    else:  # also the transposed weights, and three indices
+        size = count * (itemsize * (_COPIES + 1) + 12)
+    return Choice(kind, reason, 0 if edge.residual else count, size)
+
+
+def biased_errors(topology: Topology) -> list[tuple[str, str]]:
+    return [
+        (group, name)
+        for group, name in topology.errors
+        if (
+            topology.groups[group].prior == "learned"
+            if name == "prior"
+            else topology.groups[group].bias
+        )
+    ]
+
+
+def memory_needed(
+    topology: Topology, backend: str = "auto", batch: int | None = None, itemsize: int = 4
+) -> int:
+    """Bytes to train."""
+    asked = batch or train_settings(topology).batch
+    samples = asked if isinstance(asked, int) else 1
+    neurons = sum(group.size for group in topology.groups.values())
+    weights = sum(choice.bytes for choice in storage(topology, backend, itemsize).values())
+    return weights + neurons * samples * _STATES * itemsize
+
+
+def refuse_if_too_large(topology: Topology, backend: str, itemsize: int) -> None:
+    needed, present = memory_needed(topology, backend, 1, itemsize), psutil.virtual_memory().total
+    if needed > present:
+        raise TopologyError(
+            f"this network needs about {needed / 1e9:,.1f} GB of memory to train, and the machine "
+            f"has {present / 1e9:,.1f} GB; make its groups smaller or lower a density"
+        )
