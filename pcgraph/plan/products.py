@@ -48,11 +48,12 @@ def outer(left: Node, right: Node, *, rounded: bool = False) -> Node:
     return apply("outer", left, right, size=shape[0] * shape[1], batched=False, detail=shape)
 
 
-def gram(matrix: Node, shape: Shape, *, rounded: bool = False) -> Node:
-    """`matrix.T @ matrix`."""
+def gram(left: Node, right: Node, rows: int, *, rounded: bool = False) -> Node:
+    """`left.T @ right`, of two matrices with as many `rows`."""
+    shape = (left.size // rows, right.size // rows)
     if rounded:
-        matrix = _rounded(matrix, shape, 0)
-    return apply("gram", matrix, size=shape[1] ** 2, detail=shape)
+        left, right = _rounded(left, (rows, shape[0]), 0), _rounded(right, (rows, shape[1]), 0)
+    return apply("gram", left, right, size=shape[0] * shape[1], detail=shape)
 
 
 def sparse_product(values: Node, rows: Rows, x: Node) -> Node:

@@ -110,10 +110,13 @@ def assemble(
         finish.nodes = _ancestors(finish.results)
         return [finish]
     start, step = _stage(loop.first, {}), _stage(loop.next, step_reports or {}, repeats=True)
-    everything = _ancestors([*start.results, *step.results, *finish.results])
-    start.nodes = [node for node in everything if not node.varying]
+    early = start.results + step.results
+    if any(variable.home is not variable for variable in loop.next):
+        early += finish.results  # the loop overwrites stored tensors, so read them all before it
+    start.nodes = [node for node in _ancestors(early) if not node.varying]
+    done = set(start.nodes)
     for stage in (step, finish):
-        stage.nodes = [node for node in _ancestors(stage.results) if node.varying]
+        stage.nodes = [node for node in _ancestors(stage.results) if node not in done]
     return [start, step, finish]
 
 

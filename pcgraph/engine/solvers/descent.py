@@ -31,7 +31,9 @@ class Descent:
 
     def step(self, carry: Carry) -> Carry:
         before = self.values(carry)
-        shortcuts = {fold.link: fold.feedback(before, carry) for fold in self._folds}
+        shortcuts = {
+            link: fold.feedback(link, before, carry) for fold in self._folds for link in fold.links
+        }
         following = self.move(before.at({}, shortcuts=shortcuts), carry)
         for fold in self._folds:
             following.update(fold.advance(before, self.values(following), carry, self._step_size))

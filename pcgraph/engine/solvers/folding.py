@@ -1,6 +1,6 @@
-"""Folds a large target into its smaller source, so that descent never visits it.
+"""Folds a large target into its smaller sources, so that descent never visits it.
 
-Let one free group drive a squared error through a dense edge, and let `f` be its activity. At a
+Let free groups drive a squared error through dense edges, and let `f` be their activity. At a
 clamped neuron the error is `e0 - W (f - f0)`. A free neuron that feeds nothing closes a fixed
 share of its error at each step, which leaves `c e0 - W z`, with `c` and `z` decaying at that rate
 and `z` gathering the changes of `f`. Either way `W' e` needs only `W' e0` and `W'W`.
@@ -10,74 +10,80 @@ import torch
 from torch import Tensor
 
 from pcgraph.engine.clamps import Inputs
-from pcgraph.engine.edges import Dense
+from pcgraph.engine.edges import Dense, Link
 from pcgraph.engine.losses import SQUARED
 from pcgraph.engine.starts import Start
 from pcgraph.engine.state import State
 from pcgraph.engine.wiring import Term
-from pcgraph.plan.nodes import Value, is_zero, nodes_in, spread, stored, where
+from pcgraph.plan.nodes import Node, Value, is_zero, spread, stored, where
 from pcgraph.plan.products import gram, product
 from pcgraph.plan.program import Carry
 
 
 class Fold:
-    def __init__(self, start: Start, term: Term, link: Dense) -> None:
-        self.term, self.link, self._start = term, link, start
-        self._first = start.state
+    def __init__(self, start: Start, term: Term, links: list[Link]) -> None:
+        self.term, self.links, self._start, self._first = term, links, start, start.state
         self._error = self._first.values[term.group] - self._first.drive(term)
         self._free = term.group not in start.clamps.whole
-        self.carry: Carry = {(self, "c"): 1.0, (self, "z"): 0.0} if self._free else {}
+        self.carry: Carry = {}
+        if self._free:
+            self.carry = {(self, "c"): 1.0, **{(self, link): 0.0 for link in links}}
 
-        weight = self._first.weights[link.weight]
-        self._known_rows: Tensor | None = None
-        known: Value = 0.0 if self._free else 1.0
-        if term.group in start.known:
-            self._known_rows = torch.empty_like(link.weight)
-            known = stored(self._known_rows)
-        self._clamped_weight, self._free_weight = (
-            where(known, weight, 0.0),
-            where(known, 0.0, weight),
-        )
+        self._masks: list[Tensor] = []
+        self._clamped_rows: dict[Link, Value] = {}
+        self._free_rows: dict[Link, Value] = {}
+        for link in links:
+            weight, known = self._first.weights[link.weight], self._known_rows(link)
+            self._clamped_rows[link] = where(known, weight, 0.0)
+            self._free_rows[link] = where(known, 0.0, weight)
+
+    def _known_rows(self, link: Link) -> Value:
+        if self.term.group not in self._start.known:
+            return 0.0 if self._free else 1.0
+        self._masks.append(torch.empty_like(link.weight))
+        return stored(self._masks[-1])
 
     def prepare(self, inputs: Inputs) -> None:
-        if self._known_rows is not None:
-            self._known_rows.copy_(inputs["known", self.term.group][0, :, None])
+        for mask in self._masks:
+            mask.copy_(inputs["known", self.term.group][0, :, None])
 
-    def _through_gram(self, weight: Value, change: Value) -> Value:
-        if is_zero(weight) or is_zero(change):
+    def _there_and_back(self, rows: dict[Link, Value], there: Link, back: Link, x: Value) -> Value:
+        """`W_back' W_there x`, over some of the rows."""
+        left, right, rounded = rows[back], rows[there], self._first.wiring.rounded
+        if not isinstance(left, Node) or not isinstance(right, Node) or is_zero(x):
             return 0.0
-        size, rounded = self.link.shape[1], self._first.wiring.rounded
-        matrix = gram(nodes_in([weight])[0], self.link.shape, rounded=rounded)
-        through = product(matrix, (size, size), spread(change, size), rounded=rounded)
-        return through * self.link.edge.scale**2
+        matrix = gram(left, right, self.term.size, rounded=rounded)
+        result = product(matrix, matrix.detail, spread(x, there.shape[1]), rounded=rounded)
+        return result * (there.edge.scale * back.edge.scale)
 
-    def feedback(self, state: State, carry: Carry) -> Value:
+    def feedback(self, link: Link, state: State, carry: Carry) -> Value:
         """`W' pull`"""
         first, hold, group = self._first, self._start.hold, self.term.group
-        change = state.activity(self.link) - first.activity(self.link)
-        back = first.backward(self.link, hold(group, self._error, 0.0))
-        back -= self._through_gram(self._clamped_weight, change)
+        back = first.backward(link, hold(group, self._error, 0.0))
         if self._free:
-            back += first.backward(self.link, hold(group, 0.0, self._error)) * carry[self, "c"]
-            back -= self._through_gram(self._free_weight, carry[self, "z"])
+            back += first.backward(link, hold(group, 0.0, self._error)) * carry[self, "c"]
+        for other in self.links:
+            change = state.activity(other) - first.activity(other)
+            back -= self._there_and_back(self._clamped_rows, other, link, change)
+            back -= self._there_and_back(
+                self._free_rows, other, link, carry.get((self, other), 0.0)
+            )
         return back * self.term.precision
 
     def advance(self, before: State, after: State, carry: Carry, step_size: Value) -> Carry:
-        if not self._free:
-            return {}
         decay = 1.0 - step_size * self.term.precision
-        change = after.activity(self.link) - before.activity(self.link)
-        return {
-            (self, "c"): carry[self, "c"] * decay,
-            (self, "z"): carry[self, "z"] * decay + change,
-        }
+        following = {key: carry[key] * decay for key in self.carry}
+        for link in self.links if self._free else ():
+            following[self, link] += after.activity(link) - before.activity(link)
+        return following
 
     def value(self, state: State, carry: Carry) -> Value:
         """The folded group's own values."""
         first = self._first.values[self.term.group]
         if not self._free:
             return first
-        error = self._error * carry[self, "c"] - state.forward(self.link, carry[self, "z"])
+        moved = sum((state.forward(link, carry[self, link]) for link in self.links), 0.0)
+        error = self._error * carry[self, "c"] - moved
         return self._start.hold(self.term.group, first, state.drive(self.term) + error)
 
 
@@ -88,15 +94,15 @@ def find_folds(start: Start, steps: int, *, free_too: bool) -> list[Fold]:
     for term in wiring.terms:
         group = term.group
         moving = [link for link in term.links if link.edge.source not in clamps.whole]
-        if term.loss is not SQUARED or len(moving) != 1 or type(link := moving[0]) is not Dense:
+        if term.loss is not SQUARED or {type(link) for link in moving} != {Dense}:
             continue
         leaf = free_too and wiring.can_follow(group) and not wiring.outgoing[group]
         if not (group in clamps.whole or (leaf and group not in clamps.partial - clamps.alike)):
             continue
-        targets, sources = link.shape
+        targets, sources = term.size, sum(link.shape[1] for link in moving)
         parts = 2 if group in clamps.partial else 1
         direct = 2 * steps * targets
         folded = parts * (targets * sources / clamps.batch + steps * sources) + 2 * targets
-        if folded < 0.9 * direct:
-            folds.append(Fold(start, term, link))
+        if folded < 0.9 * direct and len(moving) <= 4:  # each pair of edges costs a call
+            folds.append(Fold(start, term, moving))
     return folds

@@ -1,18 +1,14 @@
 """The kernel calls that compute each kind of node."""
 
-from torch import Tensor
-
 from pcgraph.plan.native import dense, elementwise, sparse
 from pcgraph.plan.native.assembler import BYTES, Processor
 from pcgraph.plan.native.elementwise import Reach
 from pcgraph.plan.native.fusion import Pass
 from pcgraph.plan.native.memory import Buffer, Memory
-from pcgraph.plan.native.tape import Tape
+from pcgraph.plan.native.tape import Operand, Tape
 from pcgraph.plan.nodes import Node, nodes_in
 from pcgraph.plan.products import Rows
 
-# The team of calls whose task `t` touches panel `t` alone, so that no thread waits for another.
-PANELS = "panels"
 # A product sums this many terms at a time, so that its part of the panel stays in the cache.
 _DEPTH = 256
 # Less work than this (multiplications, or numbers of a shared array) is not worth splitting.
@@ -24,6 +20,15 @@ def _parts(total: int, count: int) -> int:
     return -(-total // count)
 
 
+def _by_panel(buffer: Buffer, offset: int = 0) -> Operand:
+    """Task `t` gets panel `t`; every task gets the whole of a shared buffer."""
+    return Operand(buffer, offset, buffer.panel_stride)
+
+
+def _in_panel(buffer: Buffer, panel: int, offset: int = 0, stride: int = 0) -> Operand:
+    return Operand(buffer, panel * buffer.panel_stride + offset, stride)
+
+
 class Calls:
     """Writes calls to `tape`. There is one method for each operation that is not element-wise."""
 
@@ -32,7 +37,7 @@ class Calls:
         self.lanes, self.panels, self.width = processor.lanes, memory.panels, memory.width
         self.row = self.width * BYTES
 
-    def matrix(self, node: Node) -> tuple[int, int, int]:
+    def _layout(self, node: Node) -> tuple[int, int, int]:
         """Rows, columns and row stride of `node`'s buffer, in words."""
         if node.op == "by_sample":  # an odd number of cache lines a row spreads over the cache
             return self.panels * self.width, node.size, (_parts(node.size, 16) | 1) * 16
@@ -45,13 +50,13 @@ class Calls:
 
     def _unrounded(self, node: Node) -> tuple[int, int, int]:
         shape = node.detail[0]
-        return (*shape, shape[1]) if shape else self.matrix(nodes_in(node.args)[0])
+        return (shape[0], shape[1], shape[1]) if shape else self._layout(nodes_in(node.args)[0])
 
     def size(self, node: Node) -> int:
         """What `node` needs of memory: rows of a panel if it is batched, else words."""
         if node.op not in ("by_sample", "bfloat16"):
             return node.size
-        rows, _, stride = self.matrix(node)
+        rows, _, stride = self._layout(node)
         return _parts(rows * stride, self.width) if node.batched else rows * stride
 
     def _split(self, total: int, multiple: int, *, worthwhile: bool = True) -> tuple[int, int]:
@@ -61,144 +66,152 @@ class Calls:
 
     def elementwise(self, fused: Pass, targets: list[Buffer]) -> None:
         formula, size = fused.formula(), fused.extent[1]
-        buffers = [self.memory[value] for value in fused.inputs] + targets
+        sources = [self.memory[value] for value in fused.inputs]
         if formula.batched:
-            operands = [word for at in buffers for word in (at.address, at.panel_stride)]
             code = elementwise.over_panels(self.lanes, formula, self.width)
-            self.tape.add(code, self.panels, [size, *operands], PANELS)
+            self.tape.add(
+                code, self.panels, map(_by_panel, targets), map(_by_panel, sources), [size]
+            )
             return
         tasks, part = self._split(size, 16, worthwhile=size >= _SMALLEST_SPLIT_ARRAY)
-        strides = [part * BYTES * (reach is not Reach.NOTHING) for reach in formula.inputs]
-        strides += [part * BYTES] * len(targets)
-        operands = [
-            w for at, step in zip(buffers, strides, strict=True) for w in (at.address, step)
+        writes = [Operand(buffer, 0, part * BYTES) for buffer in targets]
+        reads = [
+            Operand(buffer, 0, 0 if reach is Reach.NOTHING else part * BYTES)
+            for buffer, reach in zip(sources, formula.inputs, strict=True)
         ]
-        code = elementwise.over_shared(self.lanes, formula)
-        self.tape.add(code, tasks, [size, part, *operands], "alone" if tasks == 1 else None)
+        self.tape.add(
+            elementwise.over_shared(self.lanes, formula), tasks, writes, reads, [size, part]
+        )
 
     def load(self, target: Buffer, size: int, batch: int) -> int:
         """Fill panels from `[batch, size]`, whose address goes at the returned position."""
         shape = [self.width, size, self.width, batch - 1, size * BYTES, self.row]
-        arguments = [0, 0, target.address, target.panel_stride, *shape]
-        return self.tape.add(dense.transpose(self.lanes), self.panels, arguments, PANELS)
+        operands = [_by_panel(target)], [Operand(Buffer(0))]
+        return 2 + self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
-    def unload(self, source: Buffer, size: int, address: int, stride: int) -> int:
-        """Copy panels to rows of `stride` words. Returns the position of `address`."""
+    def unload(self, target: Buffer, source: Buffer, size: int, stride: int) -> int:
+        """Copy panels to rows of `stride` words. Returns the position of the target's address."""
         shape = [size, self.width, 0, size - 1, self.row, stride * BYTES]
-        arguments = [source.address, source.panel_stride, address, stride * self.row, *shape]
-        return 2 + self.tape.add(dense.transpose(self.lanes), self.panels, arguments, PANELS)
+        operands = [Operand(target, 0, stride * self.row)], [_by_panel(source)]
+        return self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
     def by_sample(self, node: Node, target: Buffer, source: Buffer) -> None:
-        self.unload(source, node.size, target.address, self.matrix(node)[2])
+        self.unload(target, source, node.size, self._layout(node)[2])
 
     def sum_samples(self, node: Node, target: Buffer, source: Buffer) -> None:
-        arguments = [source.address, target.address, node.size, self.panels, source.panel_stride]
-        self.tape.add(elementwise.sum_samples(self.lanes, self.width), 1, arguments)
+        code = elementwise.sum_samples(self.lanes, self.width)
+        shape = [node.size, self.panels, source.panel_stride]
+        self.tape.add(code, 1, [Operand(target)], [Operand(source)], shape)
 
     def bfloat16(self, node: Node, target: Buffer, source: Buffer) -> None:
         rows, columns, stride = self._unrounded(node)
-        axis, target_row = node.detail[1], self.matrix(node)[2] * BYTES
-        if node.batched:
-            tasks, part, advance = self.panels, rows, 0
-            steps = source.panel_stride, target.panel_stride
-        else:
+        axis, target_row = node.detail[1], self._layout(node)[2] * BYTES
+        tasks, part, advance = self.panels, rows, 0
+        write, read = _by_panel(target), _by_panel(source)
+        if not node.batched:
             tasks, part = self._split(rows, 2)
-            advance, steps = part, (part * stride * BYTES, part // (2 - axis) * target_row)
-        arguments = [source.address, steps[0], target.address, steps[1], rows, part, advance]
-        arguments += [columns, stride * BYTES, target_row]
-        self.tape.add(dense.pair(axis), tasks, arguments, PANELS if node.batched else None)
+            write = Operand(target, 0, part // (2 - axis) * target_row)
+            read, advance = Operand(source, 0, part * stride * BYTES), part
+        shape = [rows, part, advance, columns, stride * BYTES, target_row]
+        self.tape.add(dense.pair(axis), tasks, [write], [read], shape)
 
     def product(self, node: Node, target: Buffer, matrix: Buffer, x: Buffer) -> None:
         (shape, transposed), (weights, source) = node.detail, nodes_in(node.args)
         paired = weights.op == "bfloat16"
-        stride = (self.matrix(weights)[2] if paired else shape[1]) * BYTES
+        stride = (self._layout(weights)[2] if paired else shape[1]) * BYTES
         a_row, a_step = (BYTES, stride) if transposed else (stride, BYTES)
-        terms, rows = self.matrix(source)[0], node.size
+        terms, rows = self._layout(source)[0], node.size
         code = dense.multiply(self.lanes, self.width, paired=paired, ragged=False)
         height = dense.tile_rows(self.lanes, self.width)
-        tasks, part = self._split(rows, height)
-        ahead = 64 if transposed else 0
+        # What the next tile reads is fetched meanwhile: the next cache line, or the next rows.
+        ahead = (64, stride) if transposed else (height * stride, height * BYTES)
+        # Weights that each thread has just updated its own rows of are best left where they are.
+        fresh = (
+            weights.op != "stored" and weights.home and not transposed and terms > 2 * self.width
+        )
+        by_rows = self._by_rows(rows * terms, wanted=bool(fresh))
         block = _parts(terms, _parts(terms, _DEPTH if transposed else 8 * _DEPTH))
         for first in range(0, terms, block):
-            a, b = matrix.address + first * a_step, x.address + first * self.row
             rest = [self.width, 1, min(block, terms - first), first]
-            rest += [self.row, a_row, a_step, 0, self.row, ahead]
-            if not self._by_rows(rows * terms):
-                operands = [target.address, target.panel_stride, a, 0, b, x.panel_stride]
-                self.tape.add(code, self.panels, [*operands, rows, rows, 0, *rest], PANELS)
+            rest += [self.row, a_row, a_step, 0, self.row, *ahead]
+            if not by_rows:
+                reads = [Operand(matrix, first * a_step), _by_panel(x, first * self.row)]
+                self.tape.add(code, self.panels, [_by_panel(target)], reads, [rows, rows, 0, *rest])
                 continue
+            tasks, part = self._split(rows, 1)
+            a = Operand(matrix, first * a_step, part * a_row, contained=not transposed)
             for panel in range(self.panels):
-                operands = [target.address + panel * target.panel_stride, part * self.row]
-                operands += [a, part * a_row, b + panel * x.panel_stride, 0]
-                self.tape.add(code, tasks, [*operands, rows, part, part, *rest], node)
+                c, b = (
+                    _in_panel(target, panel, 0, part * self.row),
+                    _in_panel(x, panel, first * self.row),
+                )
+                self.tape.add(code, tasks, [c], [a, b], [rows, part, part, *rest])
 
-    def _by_rows(self, weights: int) -> bool:
-        """Whether threads should split a product's rows, since the panels do not go round."""
-        return self.panels % self.threads > 0 and weights * self.width >= _SMALLEST_SPLIT_PRODUCT
+    def _by_rows(self, weights: int, *, wanted: bool = False) -> bool:
+        """Whether threads should split a product's rows, as when the panels do not go round."""
+        large = weights * self.width >= _SMALLEST_SPLIT_PRODUCT
+        return large and (wanted or 0 < self.panels % self.threads * 4 >= self.panels)
 
     def outer(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
         errors, activities = nodes_in(node.args)
-        depth, b_row = self.matrix(errors)[1], self.matrix(activities)[2] * BYTES
-        strides = depth * BYTES, BYTES, left.panel_stride, b_row
-        self._shared_product(node, node.detail, (target, left, right), self.panels, depth, strides)
+        depth, b_row = self._layout(errors)[1], self._layout(activities)[2] * BYTES
+        strides = [depth * BYTES, BYTES, left.panel_stride, b_row]
+        self._shared_product(node, target, (left, right), (0, 0), [self.panels, depth, 0], strides)
 
-    def gram(self, node: Node, target: Buffer, matrix: Buffer) -> None:
-        terms, size = node.detail
-        terms = _parts(terms, 2) if nodes_in(node.args)[0].op == "bfloat16" else terms
-        strides = BYTES, size * BYTES, 0, size * BYTES
+    def gram(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
+        matrix = nodes_in(node.args)[0]
+        rows, columns = (size * BYTES for size in node.detail)
+        terms = _parts(matrix.size // node.detail[0], 2 if matrix.op == "bfloat16" else 1)
         for first in range(0, terms, _DEPTH):
-            block, depth = Buffer(matrix.address + first * size * BYTES), min(_DEPTH, terms - first)
+            sums, offsets = [1, min(_DEPTH, terms - first), first], (first * rows, first * columns)
             self._shared_product(
-                node, (size, size), (target, block, block), 1, depth, strides, first
+                node, target, (left, right), offsets, sums, [BYTES, rows, 0, columns]
             )
 
     def _shared_product(
         self,
         node: Node,
-        shape: tuple[int, int],
-        buffers: tuple[Buffer, Buffer, Buffer],
-        runs: int,
-        depth: int,
-        strides: tuple[int, int, int, int],
-        accumulate: int = 0,
+        target: Buffer,
+        factors: tuple[Buffer, Buffer],
+        offsets: tuple[int, int],
+        sums: list[int],
+        strides: list[int],
     ) -> None:
-        (rows, columns), (c, a, b) = shape, (buffer.address for buffer in buffers)
+        rows, columns = node.detail
         width = self.lanes if columns <= self.lanes else self.processor.widest_panel
         paired = nodes_in(node.args)[0].op == "bfloat16"
         code = dense.multiply(self.lanes, width, paired=paired, ragged=True)
-        tasks, part = self._split(rows, 1)
-        arguments = [c, part * columns * BYTES, a, part * strides[0], b, 0, rows, part, part]
-        arguments += [columns, runs, depth, accumulate, columns * BYTES, *strides, 0]
-        self.tape.add(code, tasks, arguments, node)
+        tasks, part = self._split(rows, 1, worthwhile=node.size >= _SMALLEST_SPLIT_ARRAY)
+        a = Operand(factors[0], offsets[0], part * strides[0], contained=False)
+        shape = [rows, part, part, columns, *sums, columns * BYTES, *strides, 0, 0]
+        writes = [Operand(target, 0, part * columns * BYTES)]
+        self.tape.add(code, tasks, writes, [a, Operand(factors[1], offsets[1])], shape)
 
     def _structure(self, rows: Rows) -> tuple[list[int], bool]:
-        words = [rows.starts.data_ptr(), rows.columns.data_ptr(), len(rows.columns)]
+        words = [rows.starts.data_ptr(), rows.columns.data_ptr(), len(rows.columns), rows.shape[0]]
         return words, rows.shape[1] * self.row > _CACHE_BYTES
 
     def sparse_product(self, node: Node, target: Buffer, values: Buffer, x: Buffer) -> None:
         structure, distant = self._structure(node.detail)
         code = sparse.multiply(self.lanes, self.width, distant=distant)
-        rest = [values.address, *structure, node.size]
         if not self._by_rows(4 * len(node.detail.columns)):
-            operands = [target.address, target.panel_stride, x.address, x.panel_stride]
-            self.tape.add(code, self.panels, [*operands, *rest, node.size, 0], PANELS)
+            operands = [_by_panel(target)], [Operand(values), _by_panel(x)]
+            self.tape.add(code, self.panels, *operands, [*structure, node.size, 0])
             return
         tasks, part = self._split(node.size, 1)
         for panel in range(self.panels):
-            c, b = (at.address + panel * at.panel_stride for at in (target, x))
-            self.tape.add(code, tasks, [c, 0, b, 0, *rest, part, part], node)
+            operands = [_in_panel(target, panel)], [Operand(values), _in_panel(x, panel)]
+            self.tape.add(code, tasks, *operands, [*structure, part, part])
 
     def sparse_outer(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
         structure, distant = self._structure(node.detail)
-        rows = node.detail.shape[0]
-        tasks, part = self._split(rows, 1)
+        tasks, part = self._split(node.detail.shape[0], 1)
         for panel in range(self.panels):
             code = sparse.outer(self.lanes, self.width, distant=distant, accumulate=panel > 0)
-            operands = [at.address + panel * at.panel_stride for at in (left, right, target)]
-            self.tape.add(code, tasks, [*operands, *structure, rows, part, part], node)
+            operands = [Operand(target)], [_in_panel(left, panel), _in_panel(right, panel)]
+            self.tape.add(code, tasks, *operands, [*structure, part, part])
 
     def take(self, node: Node, target: Buffer, source: Buffer) -> None:
-        order: Tensor = node.detail
         tasks, part = self._split(node.size, 16)
-        arguments = [target.address, source.address, order.data_ptr(), node.size, part, part]
-        self.tape.add(sparse.take(self.lanes), tasks, arguments)
+        shape = [node.detail.data_ptr(), node.size, part, part]
+        self.tape.add(sparse.take(self.lanes), tasks, [Operand(target)], [Operand(source)], shape)

@@ -37,7 +37,7 @@ def multiply(lanes: int, width: int, *, paired: bool, ragged: bool) -> int:
     kernel = Kernel(lanes)
     c, a, b = kernel.operands(3)
     rows, part, advance, columns, runs, depth, accumulate = kernel.arguments(7)
-    c_row, a_row, a_step, a_run, b_row, ahead = kernel.arguments(6)
+    c_row, a_row, a_step, a_run, b_row, ahead, ahead_step = kernel.arguments(7)
     rows = (rows - advance * kernel.task).at_most(part)
     height, offsets = tile_rows(lanes, width), range(0, width * BYTES, lanes * BYTES)
 
@@ -61,7 +61,7 @@ def multiply(lanes: int, width: int, *, paired: bool, ragged: bool) -> int:
                 with kernel.loop(0, depth) as k:
                     vectors = {at: kernel.load(strip + k * b_row + at, masks[at]) for at in offsets}
                     if not ragged:
-                        kernel.prefetch(sources[0] + ahead + k * a_step)
+                        kernel.prefetch(sources[0] + ahead + k * ahead_step)
                     for source, cells in zip(sources, totals, strict=True):
                         factor = kernel.broadcast(source + k * a_step)
                         for at, cell in cells.items():
@@ -76,7 +76,7 @@ def multiply(lanes: int, width: int, *, paired: bool, ragged: bool) -> int:
 def transpose(lanes: int) -> int:
     """`target[j, i] = source[min(task * advance + i, last), j]` for `rows` by `columns`."""
     kernel = Kernel(lanes)
-    source, target = kernel.operands(2)
+    target, source = kernel.operands(2)
     rows, columns, advance, last, source_row, target_row = kernel.arguments(6)
     half = lanes // 2
     zips = [[i // 2 + start + i % 2 * lanes for i in range(lanes)] for start in (0, half)]
@@ -102,7 +102,7 @@ def transpose(lanes: int) -> int:
 def pair(axis: int) -> int:
     """Round to bfloat16, two neighbours along `axis` to a word. Tasks split the target's rows."""
     kernel = Kernel(16)
-    source, target = kernel.operands(2)
+    target, source = kernel.operands(2)
     rows, part, advance, columns, source_row, target_row = kernel.arguments(6)
     rows = (rows - advance * kernel.task).at_most(part)
     down, across = (2, 1) if axis == 0 else (1, 2)

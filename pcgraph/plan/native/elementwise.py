@@ -93,10 +93,10 @@ def _evaluate(formula: Formula, inputs: list[Register]) -> list[Register]:
 
 @cache
 def over_panels(lanes: int, formula: Formula, width: int) -> int:
-    """Arguments: neurons, the inputs, the outputs. A task is a panel."""
+    """A task is a panel."""
     kernel = Kernel(lanes)
+    targets, sources = kernel.operands(len(formula.outputs)), kernel.operands(len(formula.inputs))
     [neurons] = kernel.arguments(1)
-    sources, targets = kernel.operands(len(formula.inputs)), kernel.operands(len(formula.outputs))
     inputs = list(zip(sources, formula.inputs, strict=True))
     scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
     sums = [at for at, (_, summed) in zip(targets, formula.outputs, strict=True) if summed]
@@ -126,10 +126,10 @@ def over_panels(lanes: int, formula: Formula, width: int) -> int:
 
 @cache
 def over_shared(lanes: int, formula: Formula) -> int:
-    """Arguments: size, numbers a task, the inputs, the outputs."""
+    """A task is a `part` of the numbers."""
     kernel = Kernel(lanes)
+    targets, sources = kernel.operands(len(formula.outputs)), kernel.operands(len(formula.inputs))
     size, part = kernel.arguments(2)
-    sources, targets = kernel.operands(len(formula.inputs)), kernel.operands(len(formula.outputs))
     inputs = zip(sources, formula.inputs, strict=True)
     scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
 
@@ -149,9 +149,9 @@ def over_shared(lanes: int, formula: Formula) -> int:
 
 @cache
 def sum_samples(lanes: int, width: int) -> int:
-    """Arguments: source, target, neurons, panels, the stride between panels."""
     kernel = Kernel(lanes)
-    source, target, neurons, panels, panel_stride = kernel.arguments(5)
+    target, source = kernel.operands(2)
+    neurons, panels, panel_stride = kernel.arguments(3)
     with kernel.loop(0, neurons) as neuron:
         total = Cell(kernel.zeros())
         with kernel.loop(0, panels) as panel:

@@ -91,3 +91,14 @@ def _can_follow(first: Pass, second: Pass) -> bool:
         return False
     touched = first.outputs + [node for node in nodes_in(first.inputs) if node.size > 1]
     return len(first.outputs) < _MOST_OUTPUTS and not read.isdisjoint(touched)
+
+
+def in_phases(passes: list[Pass]) -> list[Pass]:
+    """Reorder so that work on panels and work across them alternate, and threads wait, seldom."""
+    phases: dict[Value, int] = {}
+    for each in passes:
+        first = each.nodes[0]
+        on_panels = first.batched or first.op == "by_sample"
+        phase = max((phases.get(value, 0) for value in each.inputs), default=0)
+        phases.update(dict.fromkeys(each.nodes, phase + (phase % 2 != on_panels)))
+    return sorted(passes, key=lambda each: phases[each.nodes[0]])

@@ -9,7 +9,7 @@ from torch import Tensor
 from pcgraph.plan.native.assembler import BYTES
 from pcgraph.plan.nodes import Node, Value
 
-Kind = tuple[bool, int, bool]
+Kind = tuple[bool, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,8 @@ class Memory:
         """Put `node` in its home if that is vacant and the node is not to outlast it."""
         if node.home is not None and not lasting and self.home(node) not in self._tenants:
             return self.occupy(node, self.home(node))
-        # Threads fill a `by_sample` without waiting, so it must not replace what they share.
-        kind = (node.batched, size, node.op == "by_sample")
-        buffer = self._spare[kind].pop() if self._spare[kind] else self.new(node.batched, size)
+        kind = (node.batched, size)
+        buffer = self._spare[kind].pop() if self._spare[kind] else self.new(*kind)
         self._borrowed[buffer] = kind
         return self.occupy(node, buffer)
 

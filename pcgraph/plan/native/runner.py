@@ -10,8 +10,8 @@ from torch import Tensor
 from pcgraph.plan.native.assembler import BYTES, Processor
 from pcgraph.plan.native.calls import Calls
 from pcgraph.plan.native.elementwise import OPERATIONS
-from pcgraph.plan.native.fusion import Pass, fuse
-from pcgraph.plan.native.memory import Memory
+from pcgraph.plan.native.fusion import Pass, fuse, in_phases
+from pcgraph.plan.native.memory import Buffer, Memory
 from pcgraph.plan.native.tape import Tape, openmp
 from pcgraph.plan.nodes import LEAVES, Node, nodes_in
 from pcgraph.plan.program import Stage
@@ -88,7 +88,7 @@ class NativeRunner:
     def _record(self, stage: Stage, needs: set[Node], needed_later: set[Node]) -> _Recording:
         memory, recording = self._memory, _Recording()
         calls = Calls(recording.tape, memory, self._processor, self._threads)
-        passes = fuse(stage.nodes, needed_later.union(stage.results))
+        passes = in_phases(fuse(stage.nodes, needed_later.union(stage.results)))
         last_reader = {node: each for each in passes for node in nodes_in(each.inputs)}
 
         # A variable is the exception among what later stages need: it is about to be replaced.
@@ -145,5 +145,5 @@ class NativeRunner:
                 recording.stride += node.size
             recording.columns[key] = columns[node]
         for node, part in columns.items():
-            position = calls.unload(self._memory[node], node.size, 0, recording.stride)
+            position = calls.unload(Buffer(0), self._memory[node], node.size, recording.stride)
             recording.outputs.append((position, part.start * BYTES))

@@ -40,8 +40,8 @@ def _weights_of_row(
 def multiply(lanes: int, width: int, *, distant: bool) -> int:
     """`target[r, :] = sum over the entries e of row r of values[e] * x[columns[e], :]`."""
     kernel = Kernel(lanes)
-    target, x = kernel.operands(2)
-    values, *structure = kernel.arguments(4)
+    target, values, x = kernel.operands(3)
+    structure = kernel.arguments(3)
     with _rows_of_task(kernel) as row:
         totals = [Cell(kernel.zeros()) for _ in range(width // lanes)]
         with _weights_of_row(row, structure, x, width, distant) as (entry, vectors):
@@ -57,7 +57,8 @@ def multiply(lanes: int, width: int, *, distant: bool) -> int:
 def outer(lanes: int, width: int, *, distant: bool, accumulate: bool) -> int:
     """`values[e] (+)= left[r, :] . right[columns[e], :]` for the entries of row r, in one panel."""
     kernel = Kernel(lanes)
-    left, right, values, *structure = kernel.arguments(6)
+    values, left, right = kernel.operands(3)
+    structure = kernel.arguments(3)
     with _rows_of_task(kernel) as row:
         own = [kernel.load(left + (row * width + i) * BYTES) for i in range(0, width, lanes)]
         with _weights_of_row(row, structure, right, width, distant) as (entry, vectors):
@@ -73,7 +74,8 @@ def outer(lanes: int, width: int, *, distant: bool, accumulate: bool) -> int:
 def take(lanes: int) -> int:
     """`target[i] = source[order[i]]`."""
     kernel = Kernel(lanes)
-    target, source, order = kernel.arguments(3)
+    target, source = kernel.operands(2)
+    [order] = kernel.arguments(1)
     with _rows_of_task(kernel) as index:
         at = source + kernel.load_index(order + index * BYTES) * BYTES
         kernel.store(kernel.load_as(FLOAT, at), target + index * BYTES)

@@ -1,14 +1,19 @@
 """A tape is a list of kernel calls that PyTorch's OpenMP threads play without Python."""
 
 import ctypes
+from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from llvmlite import binding, ir
 
 from pcgraph.plan.native.assembler import INT32, VOID, WORD, Kernel, Register
+from pcgraph.plan.native.memory import Buffer
+
+# Tasks and the stride between them; None if any task may touch any part.
+Share = tuple[int, int] | None
 
 _OPENMP = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
 # Adam's moments decay into denormal numbers, which some processors handle very slowly.
@@ -56,23 +61,57 @@ def _player() -> int:
     return kernel.compile()
 
 
+class Operand(NamedTuple):
+    """Task `t` of a call is given the address `offset + t * stride` in `buffer`."""
+
+    buffer: Buffer
+    offset: int = 0
+    stride: int = 0
+    contained: bool = True  # whether the task keeps short of the next task's address
+
+
 class Tape:
     def __init__(self) -> None:
         self._calls: list[list[int]] = []
         self._arguments: list[int] = []
-        self._team: object = None
+        # How the threads have shared out each buffer since they last waited for each other.
+        self._read: dict[Buffer, set[Share]] = {}
+        self._written: dict[Buffer, Share] = {}
 
-    def add(self, code: int, tasks: int, arguments: list[int], team: object = None) -> int:
-        """Append a call, and return where its arguments begin.
+    def add(
+        self,
+        code: int,
+        tasks: int,
+        writes: Iterable[Operand],
+        reads: Iterable[Operand],
+        rest: list[int],
+    ) -> int:
+        """Append a call, and return where its arguments begin: the operands, then the `rest`.
 
-        Threads wait for each other before a call, unless it is of the same `team` as the last:
-        calls whose task `t` needs only what task `t` of the others wrote.
+        Threads wait before it only if one may touch what another wrote, or write what it read.
         """
-        position = len(self._arguments)
-        self._calls.append([code, tasks, team is None or team != self._team, position])
-        self._arguments += arguments
-        self._team = team
+        position, waits = len(self._arguments), not self._calls
+        writing, reading = (
+            [(each.buffer, self._take(each, tasks)) for each in part] for part in (writes, reads)
+        )
+        for buffer, share in writing + reading:
+            waits |= buffer in self._written and (share is None or self._written[buffer] != share)
+        for buffer, share in writing:
+            waits |= buffer in self._read and (share is None or self._read[buffer] != {share})
+        if waits:
+            self._read, self._written = {}, {}
+        self._written.update(writing)
+        for buffer, share in reading:
+            self._read.setdefault(buffer, set()).add(share)
+        self._calls.append([code, tasks, waits, position])
+        self._arguments += rest
         return position
+
+    def _take(self, operand: Operand, tasks: int) -> Share:
+        self._arguments += operand.buffer.address + operand.offset, operand.stride
+        if tasks == 1:
+            return 1, 0
+        return (tasks, operand.stride) if operand.stride and operand.contained else None
 
     def close(self) -> None:
         calls = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
