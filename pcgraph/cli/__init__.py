@@ -1,0 +1,34 @@
+"""The `pcgraph` command. Each subcommand imports what it needs only when it runs."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from pcgraph.cli import check, draw, fmt, run
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run.run)
+app.command()(check.check)
+app.command()(draw.draw)
+app.command()(fmt.fmt)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"pcgraph {version('pcgraph')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Predictive-coding networks of any shape, from a small text file."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app(arguments, prog_name="pcgraph")

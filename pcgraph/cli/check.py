@@ -1,0 +1,85 @@
+"""`pcgraph check`: the mistakes in a topology, or what it is made of. Never imports torch."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+from rich.filesize import decimal
+from typer import Option
+
+from pcgraph.cli import arguments, console
+
+if TYPE_CHECKING:
+    from pcgraph.topology import Topology
+
+_MOST_ROWS = 200
+
+
+def check(
+    source: arguments.Source,
+    settings: arguments.Settings = None,
+    plan: Annotated[bool, Option("--plan", help="Show how each edge is stored, and why.")] = False,
+    data: arguments.Data = None,
+    label: arguments.Label = None,
+    backend: arguments.Backend = "auto",
+) -> None:
+    """Report a topology's mistakes, or its groups, edges, parameters and memory."""
+    with console.reporting():
+        from pcgraph import recipes
+
+        topology = arguments.sized_topology(source, settings, data, label)
+        _show_groups(topology)
+        biases = sum(topology.groups[name].size for name, _ in recipes.biased_errors(topology))
+        weights = _show_edges(topology, backend, plan)
+        neurons = sum(group.size for group in topology.groups.values())
+        console.show(
+            f"{len(topology.groups):,} groups, {neurons:,} neurons, {len(topology.edges):,} edges, "
+            f"{weights + biases:,} parameters ({weights:,} weights and {biases:,} biases)"
+        )
+        console.show(f"memory to train: about {decimal(recipes.memory_needed(topology, backend))}")
+        for line in (*topology.notes, *recipes.advice(topology)):
+            console.say(line, "warning", "yellow")
+
+
+def _show_groups(topology: "Topology") -> None:
+    from pcgraph import recipes
+
+    errors: dict[str, list[str]] = {name: [] for name in topology.groups}
+    for (name, error), precision in recipes.precisions(topology).items():
+        errors[name].append(f"{error} {precision:g}")
+    rows = [
+        (
+            name,
+            "sensory" if group.sensory else "free",
+            " x ".join(map(str, group.known_shape)),
+            f"{group.size:,}",
+            group.activation,
+            ", ".join(errors[name]),
+        )
+        for name, group in topology.groups.items()
+    ]
+    _show(("group", "kind", "shape", "neurons", "activation", "errors and precisions"), rows)
+
+
+def _show_edges(topology: "Topology", backend: str, plan: bool) -> int:
+    """Returns the number of weights."""
+    from pcgraph import recipes
+
+    storage = recipes.storage(topology, backend)
+    rows = [
+        (
+            f"{'residual ' * edge.residual}{edge.source} -> {edge.target}",
+            edge.error,
+            f"{choice.parameters:,}",
+            decimal(choice.bytes),
+            *((choice.kind, choice.reason) if plan else ()),
+        )
+        for edge, choice in storage.items()
+    ]
+    _show(("edge", "error", "parameters", "memory", *(("storage", "why") if plan else ())), rows)
+    return sum(choice.parameters for choice in storage.values())
+
+
+def _show(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if len(rows) > _MOST_ROWS:
+        rows = [*rows[:_MOST_ROWS], [f"and {len(rows) - _MOST_ROWS:,} more"]]
+    console.show_table(headings, rows, numeric=("neurons", "parameters", "memory"))

@@ -1,0 +1,68 @@
+"""The progress of training: a bar on a terminal, and a few lines elsewhere."""
+
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+from pcgraph.cli.console import messages, say
+from pcgraph.history import Callback, Epoch
+
+if TYPE_CHECKING:
+    from pcgraph.trainer import Trainer
+
+_MOST_LINES = 20
+_SECONDS_A_FRAME = 0.1
+
+
+class ProgressBar(Callback):
+    def __init__(self) -> None:
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            console=messages,
+            auto_refresh=False,
+            transient=True,
+            disable=not messages.is_terminal,
+        )
+        self._epochs = self._done = 0
+        self._drawn_at = 0.0
+
+    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
+        self._epochs, self._done = epochs, len(trainer.history) * batches
+        if trainer.history:
+            say(f"resuming after epoch {len(trainer.history)}")
+        self._task = self._bar.add_task("", total=epochs * batches, completed=self._done)
+        self._bar.start()
+
+    def on_batch(self, trainer: "Trainer", epoch: Epoch) -> None:
+        self._done += 1
+        if perf_counter() - self._drawn_at > _SECONDS_A_FRAME:
+            text = self._figures(epoch)
+            self._bar.update(self._task, completed=self._done, description=text, refresh=True)
+            self._drawn_at = perf_counter()
+
+    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+        last = epoch.number == self._epochs
+        if last:
+            self.close()
+        if last or epoch.test or epoch.number % -(-self._epochs // _MOST_LINES) == 0:
+            tested = "".join(f"  test {name} {value:.4g}" for name, value in epoch.test.items())
+            say(self._figures(epoch) + tested)
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def _figures(self, epoch: Epoch) -> str:
+        accuracy = "" if epoch.accuracy is None else f"  accuracy {epoch.accuracy:.1%}"
+        width = len(str(self._epochs))
+        return f"epoch {epoch.number:{width}}/{self._epochs}  energy {epoch.energy:<9.4g}{accuracy}"

@@ -1,0 +1,141 @@
+"""`pcgraph run`: train a topology or open a saved model, and query it."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from pcgraph.cli import arguments, console
+from pcgraph.cli.arguments import DATA, ENGINE
+from pcgraph.errors import DivergenceError, PCGraphError, UsageError
+
+if TYPE_CHECKING:
+    from pcgraph.experiment import Run, RunFolder
+
+_TRAINING, _QUERIES = "Training", "Queries"
+_MOST_CLASSES_SHOWN = 20
+
+
+def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, **more)
+
+
+def run(
+    source: arguments.Source,
+    mode: Annotated[
+        str | None,
+        Option(
+            help="classify, predict, generate, recall, complete, denoise, a mode of the file, "
+            "or all. Separate several with commas.",
+            show_default="the first that the network can answer",
+        ),
+    ] = None,
+    settings: arguments.Settings = None,
+    out: Annotated[
+        Path | None, Option(help="A new or empty folder.", show_default="a new one under runs/")
+    ] = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print the metrics alone on standard output.")
+    ] = False,
+    seed: Annotated[
+        int | None, Option(help="Of weights, masks, split, order and cues.", show_default="0")
+    ] = None,
+    data: arguments.Data = None,
+    test_data: Annotated[
+        str | None, _option(DATA, "Test items.", show_default="the data's own, or a fifth of it")
+    ] = None,
+    label: arguments.Label = None,
+    target: Annotated[
+        str | None, _option(DATA, "Whether numeric labels are classes or numbers.")
+    ] = None,
+    items: Annotated[int | None, _option(DATA, "Train on the first N items.")] = None,
+    test_items: Annotated[int | None, _option(DATA, "Test on the first N items.")] = None,
+    epochs: Annotated[int | None, _option(_TRAINING, "Overrides the file's epochs.")] = None,
+    eval_every: Annotated[
+        int | None, _option(_TRAINING, "Score the first mode every N epochs.")
+    ] = None,
+    resume: Annotated[
+        bool, _option(_TRAINING, "Go on with the run that this same command began.", "--resume")
+    ] = False,
+    trace: Annotated[
+        bool, _option(_TRAINING, "Plot each error's energy and each edge's update.", "--trace")
+    ] = False,
+    keep: Annotated[float | None, _option(_QUERIES, "The share of each input shown.")] = None,
+    part: Annotated[str | None, _option(_QUERIES, "What is shown: top, bottom or random.")] = None,
+    noise: Annotated[float | None, _option(_QUERIES, "The deviation of denoise's noise.")] = None,
+    test_batch: Annotated[
+        int | None, _option(_QUERIES, "Items answered at once; changes no answer.")
+    ] = None,
+    device: Annotated[str, _option(ENGINE, "cpu, cuda or cuda:N.")] = "cpu",
+    backend: arguments.Backend = "auto",
+    products: Annotated[str, _option(ENGINE, "float32 or bfloat16.")] = "float32",
+) -> None:
+    """Train a topology, or open a saved model, and then query it."""
+    given = dict(locals())
+    with console.reporting():
+        from pcgraph.experiment import Run, RunFolder, RunOptions
+
+        own = ("source", "settings", "out", "as_json", "resume")
+        keywords = {name: value for name, value in given.items() if name not in own}
+        job = Run(source, RunOptions(**keywords, params=arguments.params_of(settings)))
+        if resume and job.trainer is None:
+            raise UsageError("--resume goes with the command that began the run, not with a model")
+        if out is None:
+            folder = RunFolder.under_runs(Path(source).stem, resume)
+        else:
+            folder = RunFolder.claim(out, resume)
+        if resume and not folder.resumed:
+            console.say("there is no run to resume, so this one starts afresh", "note", "yellow")
+        _introduce(job)
+        _carry_out(job, folder)
+        if as_json:
+            print(json.dumps(job.metrics))
+        else:
+            _show_metrics(job.metrics)
+        console.say(f"results are in {folder.path}")
+
+
+def _introduce(job: "Run") -> None:
+    trained, test = job.items.trained, job.items.test
+    if job.trainer is not None and trained is not None:
+        console.say(f"training {job.source} on {len(trained):,} items of {trained.name}")
+    elif test is not None and test.positions is not None and job.options.test_items is None:
+        hint = "--test-data answers all items of a file"
+        console.say(f"testing on the {len(test):,} held-out items of {test.name}; {hint}")
+
+
+def _carry_out(job: "Run", folder: "RunFolder") -> None:
+    from pcgraph.cli.progress import ProgressBar
+
+    try:
+        with closing(ProgressBar()) as bar:
+            job.carry_out(folder, [bar])
+    except (PCGraphError, KeyboardInterrupt) as error:
+        if isinstance(error, UsageError):
+            raise
+        if folder.model.exists():
+            error.add_note(f"The trained model is {folder.model}.")
+        elif folder.checkpoint.exists():
+            error.add_note(f"The last good checkpoint is {folder.checkpoint}.")
+        if job.trainer is not None and not isinstance(error, DivergenceError):
+            error.add_note("To go on, repeat the command with --resume.")
+        raise
+
+
+def _show_metrics(metrics: dict[str, dict[str, Any]]) -> None:
+    rows = []
+    for mode, own in metrics.items():
+        lines = [(name.replace("_", " "), _shown(value)) for name, value in own.items()]
+        for number, line in enumerate(lines or [("", "nothing to compare with")]):
+            rows.append(("" if number else mode, *line))
+    console.show_table(("mode", "metric", "value"), rows)
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, dict):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
+    if len(value) > _MOST_CLASSES_SHOWN:
+        return f"{min(value.values()):.3g} to {max(value.values()):.3g}; all are in metrics.json"
+    return "  ".join(f"{name}:\N{NO-BREAK SPACE}{each:.3g}" for name, each in value.items())

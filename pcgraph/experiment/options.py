@@ -1,0 +1,70 @@
+"""What can be chosen about a run."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from pcgraph.data import Dataset
+from pcgraph.errors import UsageError, unknown
+from pcgraph.topology import options
+
+Source = str | os.PathLike[str] | Dataset | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The options of `pcgraph run`; `params` is `--set`. The data may be Datasets in memory."""
+
+    mode: str | Sequence[str] | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    data: Source = None
+    test_data: Source = None
+    label: str | None = None
+    target: Literal["classes", "numbers"] | None = None
+    items: int | None = None
+    test_items: int | None = None
+    test_batch: int | None = None
+    epochs: int | None = None
+    eval_every: int | None = None
+    keep: float | None = None
+    part: str | None = None
+    noise: float | None = None
+    trace: bool = False
+    seed: int | None = None
+    device: str = "cpu"
+    backend: str = "auto"
+    products: str = "float32"
+
+    def __post_init__(self) -> None:
+        for name in ("items", "test_items", "test_batch"):
+            if getattr(self, name) is not None:
+                options.count(getattr(self, name), flag(name))
+        for name in ("eval_every", "seed"):
+            if getattr(self, name) is not None:
+                options.number(0, whole=True)(getattr(self, name), flag(name))
+        if self.target not in (None, "classes", "numbers"):
+            raise UsageError(unknown("target", str(self.target), ("classes", "numbers")))
+        options.checked("mode", {"keep": self.keep, "part": self.part, "noise": self.noise})
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "RunOptions":
+        names = [each.name for each in fields(cls)]
+        for name in keywords.keys() - names:
+            raise UsageError(unknown("option of a run", name, names))
+        return cls(**keywords)
+
+    @property
+    def asked_modes(self) -> list[str]:
+        listed = self.mode.split(",") if isinstance(self.mode, str) else self.mode or []
+        return list(dict.fromkeys(name.strip() for name in listed if name.strip()))
+
+    @property
+    def engine(self) -> dict[str, Any]:
+        """The keywords of a Network."""
+        seed = {} if self.seed is None else {"seed": self.seed}
+        return {"device": self.device, "backend": self.backend, "products": self.products} | seed
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,149 @@
+"""A run: train a topology or open a saved model, then answer each mode."""
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pcgraph import language, recipes, tasks
+from pcgraph.data import Encoding
+from pcgraph.errors import UsageError
+from pcgraph.experiment import sourcing
+from pcgraph.experiment.choice import choose_modes, mode_keywords
+from pcgraph.experiment.folder import RunFolder
+from pcgraph.experiment.options import RunOptions, flag
+from pcgraph.history import Callback, Epoch
+from pcgraph.network import Network
+from pcgraph.saving.paths import is_saved_model
+from pcgraph.tasks import Items, Outcome
+from pcgraph.topology import Topology
+from pcgraph.trainer import OnEpoch, Trainer
+
+_log = logging.getLogger("pcgraph")
+_OF_TRAINING = ("epochs", "eval_every", "target", "trace")
+
+Source = str | os.PathLike[str] | Topology
+
+
+class Run:
+    """Making a Run finds the mistakes in what was asked; `carry_out` does the work."""
+
+    def __init__(self, source: Source, options: RunOptions) -> None:
+        self.source, self.options = source, options
+        self.history: list[Epoch] = []
+        self.outcomes: dict[str, Outcome] = {}
+        self.trainer: Trainer | None = None
+        if not isinstance(source, Topology) and is_saved_model(source):
+            self.net, self.modes, self.items = self._open(Path(source))
+        else:
+            self.net, self.modes, self.items = self._build()
+            self.trainer = Trainer(self.net)
+        self.items.test = sourcing.first(self.items.test, options.test_items, "--test-items")
+        self._keywords = mode_keywords(self.net.topology, self.modes, options)
+        self._rehearse()
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        return {mode: outcome.metrics for mode, outcome in self.outcomes.items()}
+
+    def answer(self, mode: str) -> Outcome:
+        return tasks.answer(self.net, mode, self.items, **self._keywords[mode])
+
+    def train(self, callbacks: Iterable[Callback | OnEpoch] = (), **saving: Any) -> None:
+        """Fit the network, unless it is a saved one. Takes `checkpoint` and `resume`."""
+        if self.trainer is not None:
+            hooks = [self._evaluate, *callbacks]
+            self.history = self.trainer.fit(
+                self.items.trained, callbacks=hooks, trace=self.options.trace, **saving
+            )
+
+    def carry_out(
+        self, folder: RunFolder | None = None, callbacks: Iterable[Callback | OnEpoch] = ()
+    ) -> None:
+        """Train, then answer each mode. With a folder, each result is written as it comes."""
+        if folder is not None:
+            return folder.record(self, callbacks)
+        self.train(callbacks)
+        self.outcomes = {mode: self.answer(mode) for mode in self.modes}
+        return None
+
+    def _evaluate(self, trainer: Trainer, epoch: Epoch) -> None:
+        if self.options.eval_every and epoch.number % self.options.eval_every == 0:
+            epoch.test = self.answer(self.modes[0]).headline
+
+    def _topology(self, shapes: dict[str, tuple[int, ...]] | None = None) -> Topology:
+        params = dict(self.options.params)
+        if self.options.epochs is not None:
+            params["train.epochs"] = self.options.epochs
+        if not isinstance(self.source, Topology):
+            return language.load(self.source, params=params, shapes=shapes)
+        if params or any(group.shape is None for group in self.source.groups.values()):
+            return language.parse(self.source.to_pct(), params=params, shapes=shapes)
+        return self.source
+
+    def _build(self) -> tuple[Network, list[str], Items]:
+        options, topology = self.options, self._topology()
+        asked = options.asked_modes
+        # Whether the labels are classes is not known yet, but all other obstacles are.
+        early = choose_modes(topology, [mode for mode in asked if mode.lower() != "all"], True)
+        tested = "all" in map(str.lower, asked) or not set(early) <= set(tasks.OF_TRAINED_ITEMS)
+        train, test = sourcing.training_data(options, hold_out=tested)
+        encoding = Encoding.fit(train, topology.groups.values(), options.target)
+        topology = self._topology(encoding.shapes)
+        modes = choose_modes(topology, asked, encoding.classes is not None)
+        for line in (*topology.notes, *recipes.advice(topology)):
+            _log.warning("%s", line)
+
+        net = Network(topology, **options.engine)
+        trained = sourcing.first(train, options.items, "--items") or train
+        net.encoding, net.trained_on = encoding, sourcing.record(trained, test, options)
+        return net, modes, Items(trained, test)
+
+    def _open(self, path: Path) -> tuple[Network, list[str], Items]:
+        options = self.options
+        for name in _OF_TRAINING:
+            if getattr(options, name) not in (None, False):
+                raise UsageError(f"{flag(name)} has no effect: a saved model is not trained again")
+        net = Network.load(path, params=options.params, **options.engine)
+        classes = net.encoding is None or net.encoding.classes is not None
+        modes = choose_modes(net.topology, options.asked_modes, classes)
+        needs_trained = bool({"generate", *tasks.OF_TRAINED_ITEMS} & set(modes))
+        items = sourcing.saved_items(net.trained_on, options, needs_trained)
+        items.trained = sourcing.first(items.trained, options.items, "--items")
+        if net.encoding is None:
+            _log.warning("the model has no scaling, so it is fitted to the data at hand")
+            net.encoding = Encoding.fit(items.need_test(), net.topology.groups.values())
+        if items.trained is None and "all" in map(str.lower, options.asked_modes):
+            for mode in (mode for mode in tasks.OF_TRAINED_ITEMS if mode in modes):
+                _log.warning("skipping %s: %s", mode, items.absence)
+                modes.remove(mode)
+        return net, modes, items
+
+    def _rehearse(self) -> None:
+        """Meet now what would otherwise fail only after the training."""
+        assert self.net.encoding is not None
+        for mode in self.modes:
+            self.net.query(mode, **self._keywords[mode])
+            if mode in tasks.OF_TRAINED_ITEMS:
+                self.items.need_trained()
+            elif mode != "generate":
+                self.items.need_test()
+        if self.trainer is not None and self.items.test is not None:
+            self.net.encoding.encode(self.items.test, slice(1))
+
+
+def run(
+    source: Source,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    callbacks: Iterable[Callback | OnEpoch] = (),
+    **options: Any,
+) -> Run:
+    """Do what `pcgraph run` does, with the keywords of RunOptions. Only `out` makes it write."""
+    if resume and out is None:
+        raise UsageError("resume needs the folder of the run, as out=")
+    job = Run(source, RunOptions.of(options))
+    job.carry_out(None if out is None else RunFolder.claim(Path(out), resume), callbacks)
+    return job

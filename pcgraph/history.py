@@ -1,0 +1,42 @@
+"""What training reports as it goes, and the hooks through which it does."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pcgraph.trainer import Trainer
+
+
+@dataclass
+class Epoch:
+    """One pass over the data. While it lasts, the figures cover its batches so far.
+
+    `energy` and `accuracy` are measured on at most 16 batches, evenly spread.
+    """
+
+    number: int
+    energy: float = 0.0
+    """The mean energy of a sample after its relaxation."""
+    accuracy: float | None = None
+    """The share of samples whose class the network guessed before it saw their label."""
+    items: int = 0
+    seconds: float = 0.0
+    test: dict[str, Any] = field(default_factory=dict)
+    """Metrics on held-out data, where a callback measured them."""
+    trace: dict[str, list[float]] = field(default_factory=dict)
+    """In a traced fit: the energy of each error at each step of the last batch."""
+    update_sizes: dict[str, float] = field(default_factory=dict)
+    """In a traced fit: the size of each edge's update in the last batch."""
+
+
+class Callback:
+    """Override what you need. `fit` also takes a plain function, and calls it as `on_epoch`."""
+
+    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
+        """Called once, with the number of the last epoch and of the batches in each."""
+
+    def on_batch(self, trainer: "Trainer", epoch: Epoch) -> None:
+        """Called after each update."""
+
+    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+        """Called after each epoch, before its checkpoint."""

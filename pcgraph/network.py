@@ -1,0 +1,171 @@
+"""The network as its user meets it: tasks in the data's units, saving and loading."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pcgraph import engine
+from pcgraph.data import Encoding
+from pcgraph.errors import ModelFileError, UsageError
+from pcgraph.language import parse
+from pcgraph.queries import modes
+from pcgraph.queries.own_units import OwnUnits
+from pcgraph.queries.query import Query, Settings
+from pcgraph.saving import container
+from pcgraph.saving.items import TrainedItems
+from pcgraph.topology.options import number
+
+_DTYPES = {"float32": torch.float32, "float64": torch.float64}
+_seed = number(0, whole=True)
+
+
+class Network(engine.Circuit):
+    """The weights of a topology, and the tasks that they answer.
+
+    With an `encoding`, which `Trainer.fit` sets, the tasks take the data as it was written and
+    give classes by name, images in 0 to 1 and numbers in their units. Without one, values are the
+    neurons' own and classes are indices. A task's keywords override the file's `mode` line;
+    `batch` is the number of items answered at once, and changes no answer.
+    """
+
+    encoding: Encoding | None = None
+    trained_on: TrainedItems | None = None
+
+    def infer(self, given: Mapping[str, Any], **settings: Any) -> engine.Result:
+        """Clamp `given`, in the neurons' own units, and relax the rest.
+
+        Takes `known`, `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`
+        and `trace`.
+        """
+        return engine.infer(self, given, **settings)
+
+    def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
+        """The class of each item: a tensor, or a NumPy array if the classes are words."""
+        query = self.query("classify", **settings)
+        scores = query.answers(query.cues({query.input: x}, known), query.label)
+        if self.encoding is None:
+            return _like(x, scores.reshape(len(scores), -1).argmax(axis=1))
+        return _like(x, self.encoding.decode(query.label, scores))
+
+    def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
+        """The label of each item in the units of the training labels."""
+        query = self.query("predict", **settings)
+        labels = query.answers(query.cues({query.input: x}, known), query.label)
+        return _like(x, query.units.decode(query.label, labels))
+
+    def generate(self, labels: Any, **settings: Any) -> torch.Tensor:
+        """The input that the network predicts from each label."""
+        query = self.query("generate", **settings)
+        inputs = query.answers(query.chunks({query.label: labels}), query.input)
+        return _like(labels, query.units.decode(query.input, inputs))
+
+    def complete(
+        self, x: Any, known: Any = None, labels: Any = None, **settings: Any
+    ) -> torch.Tensor:
+        """Fill in what is NaN or not `known`, or what the keywords `keep` and `part` hide."""
+        query = self.query("complete", **settings)
+        if labels is not None and not query.label:
+            raise UsageError("labels were given, but the network has no sensory group for them")
+        items = {query.input: x} | ({} if labels is None else {query.label: labels})
+        feed = (query.cues if settings.keys() & {"keep", "part"} else query.chunks)(items, known)
+        parts = [query.units.decode(query.input, query.filled(chunk)) for chunk in feed]
+        return _like(x, np.concatenate(parts))
+
+    def denoise(self, x: Any, **settings: Any) -> torch.Tensor:
+        """Let noisy items settle with nothing clamped. The keyword `noise` first adds some."""
+        query = self.query("denoise", **settings)
+        feed = query.chunks({query.input: x})
+        if "noise" in settings:
+            feed = query.noisy(feed)
+        parts = [query.units.decode(query.input, query.cleaned(chunk)) for chunk in feed]
+        return _like(x, np.concatenate(parts))
+
+    def query(self, mode: str, **settings: Any) -> Query:
+        """The mode with its settings resolved. Refuses one that the network cannot answer."""
+        key = mode, self.encoding is None or self.encoding.classes is not None
+        resolved = None if settings else self._plain_settings.get(key)
+        if resolved is None:
+            modes.require(self.topology, *key)
+            resolved = Settings.of(self.topology, mode, **settings)
+            if not settings:
+                self._plain_settings[key] = resolved
+        return Query(self, self.encoding or OwnUnits(self.topology), resolved)
+
+    @cached_property
+    def _plain_settings(self) -> dict[tuple[str, bool], Settings]:
+        """Resolving them would cost more than classifying one item does."""
+        return {}
+
+    def description(self) -> dict[str, Any]:
+        """What a saved model holds besides its tensors."""
+        return {
+            "topology": self.topology.to_pct(),
+            "seed": self.seed,
+            "dtype": str(self.dtype).removeprefix("torch."),
+            "encoding": self.encoding and self.encoding.to_json(),
+            "trained_on": self.trained_on and asdict(self.trained_on),
+        }
+
+    def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        """Take back the weights that `tensors()` gave: all of them or, if any is unfit, none."""
+        for name, own in self.tensors().items():
+            if not own.is_floating_point() and not own.equal(tensors.get(name, own[:0])):
+                raise ModelFileError(f"the saved '{name}' is not this network's")
+        saved = engine.Circuit(
+            self.topology, seed=self.seed, dtype=self.dtype, backend=self.backend, stored=tensors
+        )
+        for edge, link in self.links.items():
+            link.set_values(saved.links[edge].values())
+        for bias, saved_bias in zip(self.biases, saved.biases, strict=True):
+            bias.copy_(saved_bias)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model. If that fails, a file that was at `path` stays as it was."""
+        container.write(Path(path), self.tensors(), self.description())
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        params: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> "Network":
+        """Open a saved model, or a checkpoint as one. Runs no code and reads no other file.
+
+        `params` changes `train.*` and `mode.*` settings. The options are `device`, `backend`
+        and `products`.
+        """
+        path = Path(path)
+        tensors, saved = container.read(path)
+        with container.interpreting(path):
+            topology = parse(saved["topology"])
+            stated = {"seed": _seed(saved["seed"], "its seed"), "dtype": _DTYPES[saved["dtype"]]}
+            encoding = saved["encoding"] and Encoding.from_json(saved["encoding"])
+            trained_on = saved["trained_on"] and TrainedItems(**saved["trained_on"])
+            sizes = {name: group.size for name, group in topology.groups.items()}
+            for name, shape in (encoding.shapes if encoding else {}).items():
+                if np.prod(shape) != sizes.get(name):
+                    raise ModelFileError(f"its scaling does not fit the group '{name}'")
+        if params:
+            topology = parse(saved["topology"], params=params)
+        try:
+            net = cls(topology, stored=container.weights(tensors), **(stated | options))
+        except ModelFileError as error:
+            raise container.inconsistent(path, error) from error
+        net.encoding, net.trained_on = encoding, trained_on
+        return net
+
+
+def _like(given: Any, answer: np.ndarray) -> Any:
+    """A tensor on the device of what was given; words stay a NumPy array."""
+    if answer.dtype.kind not in "biuf":
+        return answer
+    tensor = torch.from_numpy(answer)
+    return tensor.to(given.device) if isinstance(given, torch.Tensor) else tensor

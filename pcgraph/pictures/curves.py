@@ -1,0 +1,76 @@
+"""Curves of energy, accuracy and update size."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from pcgraph.pictures.canvas import canvas, plain
+
+if TYPE_CHECKING:
+    from pcgraph.history import Epoch
+
+_MOST_NAMED_CURVES = 12
+
+
+def training_curves(history: Sequence["Epoch"]) -> Figure:
+    """The energy of each epoch and, where there are classes, the accuracy."""
+    numbers = [epoch.number for epoch in history]
+    accuracies = {
+        "training": [epoch.accuracy for epoch in history],
+        "test": [epoch.test.get("accuracy") for epoch in history],
+    }
+    scored = {name: values for name, values in accuracies.items() if set(values) != {None}}
+    with canvas("Training", 9 if scored else 5.5, 3.6) as figure:
+        panels = figure.subplots(1, 2 if scored else 1, squeeze=False)[0]
+        _plot(panels[0], numbers, {"energy": [epoch.energy for epoch in history]}, log=True)
+        panels[0].set(xlabel="epoch", ylabel="energy a sample")
+        if scored:
+            _plot(panels[1], numbers, scored, log=False)
+            panels[1].set(xlabel="epoch", ylabel="accuracy")
+            panels[1].legend(loc="lower right")
+    return figure
+
+
+def energy_trace(trace: Mapping[str, ArrayLike]) -> Figure:
+    """The energy of each error at each step of one relaxation: a result's `trace`."""
+    steps = max((len(np.asarray(curve)) for curve in trace.values()), default=0)
+    return _named_curves("Energy of each error", range(steps), trace, "step", "energy a sample")
+
+
+def update_sizes(history: Sequence["Epoch"]) -> Figure:
+    """The size of each edge's update in the last batch of each epoch of a traced fit."""
+    traced = [epoch for epoch in history if epoch.update_sizes]
+    edges = traced[0].update_sizes if traced else {}
+    curves = {edge: [epoch.update_sizes[edge] for epoch in traced] for edge in edges}
+    numbers = [epoch.number for epoch in traced]
+    return _named_curves("Update of each edge", numbers, curves, "epoch", "size of the update")
+
+
+def _named_curves(
+    title: str, x: Sequence[int], curves: Mapping[str, ArrayLike], across: str, up: str
+) -> Figure:
+    with canvas(title, 7.5, 4) as figure:
+        axes = figure.subplots()
+        _plot(axes, x, curves, log=True)
+        axes.set(xlabel=across, ylabel=up)
+        if 0 < len(curves) <= _MOST_NAMED_CURVES:
+            names = [plain(name, longest=40) for name in curves]
+            axes.legend(axes.lines, names, loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def _plot(axes: Axes, x: Sequence[int], curves: Mapping[str, object], *, log: bool) -> None:
+    lines = {name: np.array(np.asarray(curve), dtype=float) for name, curve in curves.items()}
+    for name, values in lines.items():
+        present = ~np.isnan(values)
+        marker = "o" if present.sum() <= 30 else ""
+        axes.plot(np.asarray(x)[present], values[present], marker=marker, markersize=3, label=name)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    positive = np.concatenate([[], *(values[values > 0] for values in lines.values())])
+    if log and positive.size and positive.max() > 20 * positive.min():
+        axes.set_yscale("log", nonpositive="mask")
+    axes.grid(alpha=0.25)

@@ -1,0 +1,1 @@
+"""Asking a network: which modes it can answer, its items in chunks, and what is hidden."""

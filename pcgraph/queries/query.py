@@ -1,0 +1,104 @@
+"""One mode of one network, with its settings resolved."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from pcgraph import recipes
+from pcgraph.engine import Circuit, Result, infer
+from pcgraph.queries.chunks import Chunk, Units, chunks
+from pcgraph.queries.cues import adding_noise, showing_part
+from pcgraph.queries.known import Known
+from pcgraph.topology import Topology, options
+
+_TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds")
+_MOST_ITEMS = 1000
+_MOST_VALUES = 8_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: Mapping[str, Any]
+    solving: Mapping[str, Any]
+    """The keywords of `infer`."""
+    batch: int
+    """The number of items in a chunk."""
+
+    @classmethod
+    def of(
+        cls, topology: Topology, mode: str, batch: int | None = None, **keywords: Any
+    ) -> "Settings":
+        settings = recipes.mode_settings(topology, mode, **keywords)
+        if batch is None:
+            neurons = sum(group.size for group in topology.groups.values())
+            batch = min(_MOST_ITEMS, max(1, _MOST_VALUES // neurons))
+        return cls(
+            {key: settings.get(key) for key in _TASK_KEYS},
+            {key: value for key, value in settings.items() if key not in _TASK_KEYS},
+            options.count(batch, "batch"),
+        )
+
+
+class Query:
+    """Items go in as the user wrote them; chunks and answers are in the neurons' own units."""
+
+    def __init__(self, circuit: Circuit, units: Units, settings: Settings) -> None:
+        self.circuit, self.units, self.topology = circuit, units, circuit.topology
+        self.input, self.label = self.topology.input or "", self.topology.label or ""
+        self.task, self._solving, self._batch = settings.task, settings.solving, settings.batch
+
+    def chunks(self, items: Mapping[str, Any], known: Any = None) -> Iterator[Chunk]:
+        """The items of each group. `known` is a mask of the inputs."""
+        if known is not None:
+            group = self.topology.group(self.input)
+            known = Known(known, group, self.units.image_shape(self.input))
+        return chunks(self.units, items, self._batch, known)
+
+    def cues(self, items: Mapping[str, Any], known: Any = None) -> Iterator[Chunk]:
+        """As `chunks`, but without `known` the settings `keep` and `part` say what is shown."""
+        feed, keep = self.chunks(items, known), self.task["keep"]
+        if known is not None or keep in (None, 1) or self.input not in items:
+            return feed
+        layout = self.units.image_shape(self.input) or self.topology.group(self.input).known_shape
+        part = self.task["part"] or "top"
+        return showing_part(feed, self.input, layout, keep, part, self.circuit.seed)
+
+    def noisy(self, feed: Iterator[Chunk]) -> Iterator[Chunk]:
+        """Add `noise` to the inputs, as a share of their range."""
+        low, high = self.topology.group(self.input).range
+        deviation = self.task["noise"] * (high - low)
+        return adding_noise(feed, self.input, deviation, self.circuit.seed)
+
+    def read(self, chunk: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
+        """Clamp the chunk, relax, and read the prediction of each of `groups`."""
+        result = infer(
+            self.circuit, chunk.values, known=chunk.known or None, read=groups, **self._solving
+        )
+        return {group: _prediction(result, group) for group in groups}
+
+    def answers(self, feed: Iterable[Chunk], group: str) -> np.ndarray:
+        return np.concatenate([self.read(chunk, [group])[group] for chunk in feed])
+
+    def filled(self, chunk: Chunk) -> np.ndarray:
+        """The inputs, with the network's prediction where they are unknown."""
+        values = chunk.values[self.input]
+        if self.input not in chunk.known:
+            return values
+        guess = self.read(chunk, [self.input])[self.input]
+        return np.where(chunk.known[self.input], values, guess.reshape(values.shape))
+
+    def cleaned(self, chunk: Chunk) -> np.ndarray:
+        """Clamp nothing: start each round from the inputs that the round before predicted."""
+        values = np.nan_to_num(chunk.with_gaps(self.input))
+        for _ in range(self.task["rounds"]):
+            solving = {**self._solving, "start": {self.input: values}}
+            values = _prediction(infer(self.circuit, {}, read=[self.input], **solving), self.input)
+        return values
+
+
+def _prediction(result: Result, group: str) -> np.ndarray:
+    values = result.prediction(group)
+    return (values if values.dtype == torch.float64 else values.float()).numpy(force=True)

@@ -1,0 +1,27 @@
+"""The modes of a run: each clamps some data, reads an answer and scores it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pcgraph.network import Network
+from pcgraph.queries.query import Query
+from pcgraph.tasks import custom, generation, labels, restoration
+from pcgraph.tasks.outcome import Items, Outcome
+
+__all__ = ["OF_TRAINED_ITEMS", "Items", "Outcome", "answer"]
+
+OF_TRAINED_ITEMS = ("recall", "denoise")
+
+_TASKS: dict[str, Callable[[Query, Any, Items], Outcome]] = {
+    "classify": labels.classify,
+    "predict": labels.predict,
+    "generate": generation.generate,
+    "recall": restoration.recall,
+    "complete": restoration.complete,
+    "denoise": restoration.denoise,
+}
+
+
+def answer(net: Network, mode: str, items: Items, **settings: Any) -> Outcome:
+    """Query a network that has an encoding. The keywords override the file's `mode` line."""
+    return _TASKS.get(mode, custom.answer)(net.query(mode, **settings), net.encoding, items)

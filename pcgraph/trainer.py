@@ -1,0 +1,176 @@
+"""Training over epochs: shuffling, progress, callbacks and checkpoints."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from pcgraph.batching import Batches
+from pcgraph.data import Dataset, Encoding, Stream, as_source
+from pcgraph.engine import Learner, Result
+from pcgraph.errors import UsageError
+from pcgraph.history import Callback, Epoch
+from pcgraph.network import Network
+from pcgraph.saving.checkpoints import Checkpoint, Checkpoints
+from pcgraph.saving.items import TrainedItems
+from pcgraph.topology import options
+
+# An energy costs a pass over all edges, so a long epoch measures only so many of its batches.
+_MEASURED_BATCHES = 16
+
+OnEpoch = Callable[["Trainer", Epoch], object]
+
+
+class Trainer(Learner):
+    """Trains `net` by the file's `train` line, which the keywords override."""
+
+    def __init__(self, net: Network, **settings: Any) -> None:
+        super().__init__(net, **settings)
+        self.net = net
+        self.history: list[Epoch] = []
+        """The epochs of every fit so far."""
+        self._stopping = False
+
+    def fit(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        epochs: int | None = None,
+        target: Literal["classes", "numbers"] | None = None,
+        callbacks: Iterable[Callback | OnEpoch] = (),
+        trace: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        resume: bool = False,
+    ) -> list[Epoch]:
+        """Train on arrays, a mapping, a data frame, a Dataset or a DataLoader; return the epochs.
+
+        The first fit sets the network's `encoding`, and later ones keep it. `trace` records the
+        last batch of each epoch. With `resume`, a fit goes on from `checkpoint` if that exists,
+        and ends with the very weights of an unbroken one.
+        """
+        if resume and checkpoint is None:
+            raise UsageError("resume needs the checkpoint's path, as checkpoint=")
+        epochs = options.checked("train", {"epochs": epochs}).get("epochs", self.settings.epochs)
+        source = as_source(data if labels is None else (data, labels))
+        hooks = [hook if isinstance(hook, Callback) else _Function(hook) for hook in callbacks]
+        earlier = len(self.history)
+        self._stopping = False
+
+        with self._adopting(source, target) as encoding:
+            batches = Batches(source, encoding, self.settings.batch)
+            self.begin(epochs * batches.count)
+            checkpoints = None
+            if checkpoint is not None:
+                checkpoints = Checkpoints(Path(checkpoint), self._description(earlier + epochs))
+                if checkpoints.path.exists() and not resume:
+                    raise UsageError(f"{checkpoint} exists; pass resume=True to go on from it")
+                if checkpoints.path.exists():
+                    self._restore(checkpoints.read(), batches)
+
+        for hook in hooks:
+            hook.on_start(self, earlier + epochs, batches.count)
+        while len(self.history) < earlier + epochs and not self._stopping:
+            self.history.append(self._epoch(batches, hooks, trace))
+            for hook in hooks:
+                hook.on_epoch(self, self.history[-1])
+            if checkpoints and checkpoints.due():
+                checkpoints.write(self._snapshot(batches))
+        return self.history[earlier:]
+
+    def stop(self) -> None:
+        """From a callback: end the fit after this epoch."""
+        self._stopping = True
+
+    @contextmanager
+    def _adopting(self, source: Dataset | Stream, target: Any) -> Iterator[Encoding]:
+        """Tell the network its encoding and its items, and take that back if the block fails."""
+        net = self.net
+        before = net.encoding, net.trained_on
+        items = TrainedItems.of(source) if isinstance(source, Dataset) else None
+        net.encoding = net.encoding or Encoding.fit(source, net.topology.groups.values(), target)
+        if not (items and net.trained_on and items.fingerprint == net.trained_on.fingerprint):
+            net.trained_on = items
+        try:
+            yield net.encoding
+        except BaseException:
+            net.encoding, net.trained_on = before
+            raise
+
+    def _epoch(self, batches: Batches, hooks: list[Callback], trace: bool) -> Epoch:
+        began = perf_counter()
+        epoch = Epoch(len(self.history) + 1)
+        tally = _Tally(self.net, epoch)
+        stride = -(-batches.count // _MEASURED_BATCHES)
+        for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
+            traced = trace and index == batches.count - 1
+            result = self.step(values, known=known or None, trace=traced)
+            epoch.items += len(next(iter(values.values())))
+            if index % stride == 0:
+                tally.add(result, values, known)
+            if traced:
+                epoch.trace = {name: curve.tolist() for name, curve in result.trace.items()}
+                epoch.update_sizes = dict(result.update_sizes)
+            epoch.seconds = perf_counter() - began
+            for hook in hooks:
+                hook.on_batch(self, epoch)
+        if not epoch.items:
+            raise UsageError(f"the data gave no items in epoch {epoch.number}; can it be reread?")
+        return epoch
+
+    def _description(self, last_epoch: int) -> dict[str, Any]:
+        """All that decides the weights, and must not change when a fit is resumed."""
+        settings = {key: str(value) for key, value in asdict(self.settings).items()}
+        engine = {"backend": self.net.backend, "products": self.net.products}
+        return settings | {"epochs": last_epoch} | engine | self.net.description()
+
+    def _snapshot(self, batches: Batches) -> Checkpoint:
+        random = {name: each.get_state() for name, each in batches.generators().items()}
+        return Checkpoint(self.net.tensors(), self.state() | random, self.history)
+
+    def _restore(self, checkpoint: Checkpoint, batches: Batches) -> None:
+        for name, generator in batches.generators().items():
+            generator.set_state(checkpoint.state.pop(name, generator.get_state()))
+        self.net.restore(checkpoint.weights)
+        self.load_state(checkpoint.state)
+        self.history = checkpoint.history
+
+
+class _Function(Callback):
+    def __init__(self, function: OnEpoch) -> None:
+        self._function = function
+
+    def on_epoch(self, trainer: Trainer, epoch: Epoch) -> None:
+        self._function(trainer, epoch)
+
+
+class _Tally:
+    """Keeps an epoch's energy and accuracy up to date."""
+
+    def __init__(self, net: Network, epoch: Epoch) -> None:
+        self._epoch = epoch
+        self._label = net.encoding.label if net.encoding and net.encoding.classes else None
+        if all(edge.target != self._label for edge in net.topology.edges):
+            self._label = None  # nothing predicts it, so there is no guess
+        self._energy, self._items, self._right, self._labelled = 0.0, 0, 0, 0
+
+    def add(self, result: Result, values: dict[str, Any], known: dict[str, Any]) -> None:
+        count = len(result.energy)
+        self._energy += float(result.energy.sum(dtype=torch.float64))
+        self._items += count
+        self._epoch.energy = self._energy / self._items
+        if self._label is None:
+            return
+        guesses = result.first_guess(self._label).reshape(count, -1).argmax(dim=1)
+        right = guesses.numpy(force=True) == values[self._label].reshape(count, -1).argmax(axis=1)
+        if self._label in known:
+            right = right[np.reshape(known[self._label], (count, -1)).all(axis=1)]
+        self._right += int(right.sum())
+        self._labelled += len(right)
+        self._epoch.accuracy = self._right / self._labelled if self._labelled else None

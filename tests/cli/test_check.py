@@ -1,0 +1,86 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pcgraph
+
+CHECK_WITHOUT_TORCH = """
+import runpy, sys
+try:
+    runpy.run_module("pcgraph", run_name="__main__")
+finally:
+    assert not {"torch", "matplotlib"} & sys.modules.keys()
+"""
+
+
+def test_check_imports_no_torch_and_sizes_a_shipped_topology_as_for_mnist(tmp_path):
+    command = [sys.executable, "-c", CHECK_WITHOUT_TORCH, "check", "bpcn", "--set", "width=8"]
+    ending = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ending.returncode == 0, ending.stderr
+    assert "as for MNIST" in ending.stderr
+    assert f"{2 * (784 * 8 + 8 * 8 + 8 * 10):,} weights" in ending.stdout
+
+
+def test_check_counts_what_the_network_holds(pcg):
+    ending = pcg("check both.pct --data train.npz")
+    assert "image[6, 6], label[3] are from train.npz" in ending.err
+    net = pcgraph.Network(pcgraph.load("both.pct", shapes={"image": (6, 6), "label": (3,)}))
+    held = sum(tensor.numel() for tensor in net.tensors().values())
+    assert f"3 groups, 55 neurons, 4 edges, {held:,} parameters" in ending.out
+    net.save("model.safetensors")
+    assert pcg("check model.safetensors").out == ending.out
+
+
+def test_check_shows_precisions_and_the_plan(pcg):
+    text = "sensory a[100]\nneurons b[50]\na -> b (density=0.01)\nerror forward (precision=0.25)"
+    Path("thin.pct").write_text(text)
+    ending = pcg("check thin.pct --plan")
+    assert "MNIST" not in ending.err
+    assert re.search(r"b +free +50 +50 +relu +forward 0.25", ending.out)
+    assert re.search(r"a -> b +forward +50 .* sparse +1% of its connections", ending.out)
+
+
+def test_check_and_run_warn_of_a_file_that_cannot_learn(pcg):
+    for command in ("check", "run --epochs 1"):
+        ending = pcg(f"{command} forward.pct --data train.npz --set train.steps=0")
+        assert ending.code == 0
+        assert re.search("warning: .*steps", ending.err)
+
+
+def test_a_mistake_keeps_its_brackets_and_its_caret(pcg):
+    line = f"sensory a[2], b[2], {'c' * 70}[2] (activation=rleu)"
+    Path("bad.pct").write_text(f"{line}\na -> b")
+    ending = pcg("check bad.pct")
+    assert ending.code == 2
+    assert "did you mean 'relu'" in ending.err
+    shown, caret = next(
+        pair
+        for pair in zip(lines := ending.err.splitlines(), lines[1:], strict=False)
+        if "^" in pair[1]
+    )
+    assert shown[caret.index("^") :].startswith(("rleu", "activation"))
+    assert "[2]" in shown
+
+
+def test_fmt_keeps_comments_and_changes_nothing_if_a_file_is_wrong(pcg):
+    messy = "sensory  a[2],b[ 2 ]  # both\na->b\n"
+    Path("messy.pct").write_text(messy)
+    Path("messy.pct").chmod(0o640)
+    Path("wrong.pct").write_text("a -> (")
+    assert pcg("fmt --check messy.pct").code == 1
+    assert "wrong.pct:1" in pcg("fmt messy.pct wrong.pct").err
+    assert Path("messy.pct").read_text() == messy
+    assert pcg("fmt messy.pct").code == pcg("fmt --check messy.pct").code == 0
+    assert Path("messy.pct").read_text() == "sensory a[2], b[2]  # both\na -> b\n"
+    assert Path("messy.pct").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    ("options", "path", "mark"), [("", "both.png", b"PNG"), ("--out net.svg", "net.svg", b"<svg")]
+)
+def test_draw_writes_a_picture(pcg, options, path, mark):
+    assert pcg(f"draw both.pct {options}").code == 0
+    assert mark in Path(path).read_bytes()[:500]

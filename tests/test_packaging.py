@@ -1,0 +1,37 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from hatchling.builders.wheel import WheelBuilder
+
+CHECKOUT = Path(__file__).parents[1]
+RUN = """
+import sys, pcgraph.cli, pcgraph.resources
+assert pcgraph.resources.GRAMMARS.is_relative_to(sys.argv.pop(1)), pcgraph.resources.GRAMMARS
+try:
+    pcgraph.cli.main()
+finally:
+    assert not {"pandas", "torch._dynamo"} & sys.modules.keys()
+"""
+
+
+def test_an_installed_wheel_finds_the_grammar_the_topologies_and_the_sample(tmp_path):
+    (wheel,) = WheelBuilder(str(CHECKOUT)).build(directory=str(tmp_path), versions=["standard"])
+    site = tmp_path / "site"
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run(
+        [*pip, "--no-index", "--no-deps", "--no-compile", "--target", site, wheel], check=True
+    )
+    assert (site / "bin" / "pcgraph").exists()
+
+    line = "run bpcn --mode classify --items 2000 --test-items 100 --epochs 3 --json"
+    ending = subprocess.run(
+        [sys.executable, "-c", RUN, site, *line.split()],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    assert json.loads(ending.stdout)["classify"]["accuracy"] > 0.7
