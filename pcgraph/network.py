@@ -48,7 +48,7 @@ class Network(engine.Circuit):
     def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The class of each item: a tensor, or a NumPy array if the classes are words."""
         query = self.query("classify", **settings)
-        scores = query.answers(query.cues({query.input: x}, known), query.label)
+        scores = query.answers(query.cues(query.inputs(x), known), query.label)
         if self.encoding is None:
             return _like(x, scores.reshape(len(scores), -1).argmax(axis=1))
         return _like(x, self.encoding.decode(query.label, scores))
@@ -56,7 +56,7 @@ class Network(engine.Circuit):
     def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The label of each item in the units of the training labels."""
         query = self.query("predict", **settings)
-        labels = query.answers(query.cues({query.input: x}, known), query.label)
+        labels = query.answers(query.cues(query.inputs(x), known), query.label)
         return _like(x, query.units.decode(query.label, labels))
 
     def generate(self, labels: Any, **settings: Any) -> torch.Tensor:
@@ -72,7 +72,7 @@ class Network(engine.Circuit):
         query = self.query("complete", **settings)
         if labels is not None and not query.label:
             raise UsageError("labels were given, but the network has no sensory group for them")
-        items = {query.input: x} | ({} if labels is None else {query.label: labels})
+        items = query.inputs(x) | ({} if labels is None else {query.label: labels})
         feed = (query.cues if settings.keys() & {"keep", "part"} else query.chunks)(items, known)
         parts = [query.units.decode(query.input, query.filled(chunk)) for chunk in feed]
         return _like(x, np.concatenate(parts))
@@ -88,17 +88,17 @@ class Network(engine.Circuit):
 
     def query(self, mode: str, **settings: Any) -> Query:
         """The mode with its settings resolved. Refuses one that the network cannot answer."""
-        key = mode, self.encoding is None or self.encoding.classes is not None
+        key = mode, self.encoding
         resolved = None if settings else self._plain_settings.get(key)
         if resolved is None:
-            modes.require(self.topology, *key)
+            modes.require(self.topology, mode, self.encoding)
             resolved = Settings.of(self.topology, mode, **settings)
             if not settings:
                 self._plain_settings[key] = resolved
         return Query(self, self.encoding or OwnUnits(self.topology), resolved)
 
     @cached_property
-    def _plain_settings(self) -> dict[tuple[str, bool], Settings]:
+    def _plain_settings(self) -> dict[tuple[str, Encoding | None], Settings]:
         """Resolving them would cost more than classifying one item does."""
         return {}
 

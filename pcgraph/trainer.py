@@ -80,7 +80,8 @@ class Trainer(Learner):
             self.history.append(self._epoch(batches, hooks, trace))
             for hook in hooks:
                 hook.on_epoch(self, self.history[-1])
-            if checkpoints and checkpoints.due():
+            ending = self._stopping or len(self.history) == earlier + epochs
+            if checkpoints and (ending or checkpoints.due()):
                 checkpoints.write(self._snapshot(batches))
         return self.history[earlier:]
 

@@ -1,7 +1,6 @@
 """The `pcgraph` command. Each subcommand imports what it needs only when it runs."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -17,6 +16,8 @@ app.command()(fmt.fmt)
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"pcgraph {version('pcgraph')}")
         raise typer.Exit
 

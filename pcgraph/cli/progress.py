@@ -58,6 +58,10 @@ class ProgressBar(Callback):
             tested = "".join(f"  test {name} {value:.4g}" for name, value in epoch.test.items())
             say(self._figures(epoch) + tested)
 
+    def on_mode(self, mode: str) -> None:
+        self.close()
+        say(f"answering {mode}")
+
     def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()

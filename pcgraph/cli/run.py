@@ -101,9 +101,9 @@ def _introduce(job: "Run") -> None:
     trained, test = job.items.trained, job.items.test
     if job.trainer is not None and trained is not None:
         console.say(f"training {job.source} on {len(trained):,} items of {trained.name}")
-    elif test is not None and test.positions is not None and job.options.test_items is None:
-        hint = "--test-data answers all items of a file"
-        console.say(f"testing on the {len(test):,} held-out items of {test.name}; {hint}")
+    elif test and test.positions is not None and {"classify", "predict"} & set(job.modes):
+        hint = "--test-data takes a file whole"
+        console.say(f"testing on {len(test):,} of the items of {test.name}; {hint}")
 
 
 def _carry_out(job: "Run", folder: "RunFolder") -> None:
@@ -111,7 +111,7 @@ def _carry_out(job: "Run", folder: "RunFolder") -> None:
 
     try:
         with closing(ProgressBar()) as bar:
-            job.carry_out(folder, [bar])
+            folder.record(job, [bar], bar.on_mode)
     except (PCGraphError, KeyboardInterrupt) as error:
         if isinstance(error, UsageError):
             raise

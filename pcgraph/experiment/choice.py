@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from pcgraph.data import Encoding
 from pcgraph.errors import UsageError
 from pcgraph.experiment.options import RunOptions, flag
 from pcgraph.queries.modes import mode_names, obstacle, require
@@ -13,20 +14,20 @@ _FROM_A_PART = ("recall", "complete")
 _HALF = 0.5
 
 
-def choose_modes(topology: Topology, asked: list[str], classes: bool) -> list[str]:
+def choose_modes(topology: Topology, asked: list[str], encoding: Encoding) -> list[str]:
     """Refuse an asked mode that cannot be answered. With none asked, choose the natural one."""
-    names = [name.lower() if name.lower() in (*MODES, "all") else name for name in asked]
-    for name in names:
+    for name in asked:
         if name != "all":
-            require(topology, name, classes)
-    if names and "all" not in names:
-        return names
+            require(topology, name, encoding)
+    if asked and "all" not in asked:
+        return asked
+    classes = encoding.classes is not None
     unfit = "predict" if classes else "classify"
-    reasons = {name: obstacle(topology, name, classes) for name in mode_names(topology)}
+    reasons = {name: obstacle(topology, name, encoding) for name in mode_names(topology)}
     possible = [name for name, reason in reasons.items() if name != unfit and not reason]
     if not possible:
-        require(topology, "classify", classes)
-    if not names:
+        require(topology, "classify", encoding)
+    if not asked:
         return ["predict"] if "predict" in possible else possible[:1]
     for name, reason in reasons.items():
         if reason and (name != "predict" or not classes):

@@ -27,7 +27,7 @@ from pcgraph.trainer import OnEpoch
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pcgraph.experiment.runner import Run
+    from pcgraph.experiment.runner import OnMode, Run
 
 _log = logging.getLogger("pcgraph")
 _LOG = "log.jsonl"
@@ -89,7 +89,9 @@ class RunFolder:
                 return cls.claim(_RUNS / (stem if number == 1 else f"{stem}-{number}"))
         raise AssertionError
 
-    def record(self, run: "Run", callbacks: Iterable[Callback | OnEpoch]) -> None:
+    def record(
+        self, run: "Run", callbacks: Iterable[Callback | OnEpoch], on_mode: "OnMode | None" = None
+    ) -> None:
         """Carry out `run`, writing each result as soon as there is one."""
         if self.model.exists():
             tensors, saved = container.read(self.model)
@@ -97,19 +99,18 @@ class RunFolder:
             run.net.restore(tensors)
         if self.metrics.exists():
             _log.info("%s had finished, and stays as it is", self.path)
-            run.outcomes = {mode: run.answer(mode) for mode in run.modes}
+            run.outcomes = dict(run.answers(on_mode))
             return
         _log.addHandler(self.log)
         try:
             self._write_start(run)
             if not self.model.exists():
                 run.train([self.log, *callbacks], checkpoint=self.checkpoint, resume=self.resumed)
-                run.net.save(self.model)
                 self._write_curves(run)
+                run.net.save(self.model)
             self.checkpoint.unlink(missing_ok=True)
-            for mode in run.modes:
-                run.outcomes[mode] = run.answer(mode)
-                self._write_outcome(run, mode, run.outcomes[mode])
+            for mode, outcome in run.answers(on_mode):
+                self._write_outcome(run, mode, outcome)
             files.write(self.metrics, f"{json.dumps(run.metrics, indent=2)}\n".encode())
             self.log.write("end")
         except (PCGraphError, KeyboardInterrupt) as error:

@@ -57,7 +57,9 @@ class RunOptions:
     @property
     def asked_modes(self) -> list[str]:
         listed = self.mode.split(",") if isinstance(self.mode, str) else self.mode or []
-        return list(dict.fromkeys(name.strip() for name in listed if name.strip()))
+        built_in = {name: name for name in (*options.MODES, "all")}
+        names = filter(None, map(str.strip, listed))
+        return list(dict.fromkeys(built_in.get(name.lower(), name) for name in names))
 
     @property
     def engine(self) -> dict[str, Any]:

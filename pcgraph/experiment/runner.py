@@ -2,12 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from pcgraph import language, recipes, tasks
-from pcgraph.data import Encoding
+from pcgraph.data import Dataset, Encoding
 from pcgraph.errors import UsageError
 from pcgraph.experiment import sourcing
 from pcgraph.experiment.choice import choose_modes, mode_keywords
@@ -24,10 +24,11 @@ _log = logging.getLogger("pcgraph")
 _OF_TRAINING = ("epochs", "eval_every", "target", "trace")
 
 Source = str | os.PathLike[str] | Topology
+OnMode = Callable[[str], object]
 
 
 class Run:
-    """Making a Run finds the mistakes in what was asked; `carry_out` does the work."""
+    """Making a Run finds the mistakes in what was asked; `train` and `answers` do the work."""
 
     def __init__(self, source: Source, options: RunOptions) -> None:
         self.source, self.options = source, options
@@ -58,15 +59,13 @@ class Run:
                 self.items.trained, callbacks=hooks, trace=self.options.trace, **saving
             )
 
-    def carry_out(
-        self, folder: RunFolder | None = None, callbacks: Iterable[Callback | OnEpoch] = ()
-    ) -> None:
-        """Train, then answer each mode. With a folder, each result is written as it comes."""
-        if folder is not None:
-            return folder.record(self, callbacks)
-        self.train(callbacks)
-        self.outcomes = {mode: self.answer(mode) for mode in self.modes}
-        return None
+    def answers(self, on_mode: OnMode | None = None) -> Iterator[tuple[str, Outcome]]:
+        """Answer one mode after another, and keep each in `outcomes`."""
+        for mode in self.modes:
+            if on_mode is not None:
+                on_mode(mode)
+            self.outcomes[mode] = self.answer(mode)
+            yield mode, self.outcomes[mode]
 
     def _evaluate(self, trainer: Trainer, epoch: Epoch) -> None:
         if self.options.eval_every and epoch.number % self.options.eval_every == 0:
@@ -85,13 +84,11 @@ class Run:
     def _build(self) -> tuple[Network, list[str], Items]:
         options, topology = self.options, self._topology()
         asked = options.asked_modes
-        # Whether the labels are classes is not known yet, but all other obstacles are.
-        early = choose_modes(topology, [mode for mode in asked if mode.lower() != "all"], True)
-        tested = "all" in map(str.lower, asked) or not set(early) <= set(tasks.OF_TRAINED_ITEMS)
-        train, test = sourcing.training_data(options, hold_out=tested)
+        tested = set(asked) - set(tasks.OF_TRAINED_ITEMS) if asked else topology.label
+        train, test = sourcing.training_data(options, hold_out=bool(tested))
         encoding = Encoding.fit(train, topology.groups.values(), options.target)
         topology = self._topology(encoding.shapes)
-        modes = choose_modes(topology, asked, encoding.classes is not None)
+        modes = choose_modes(topology, asked, encoding)
         for line in (*topology.notes, *recipes.advice(topology)):
             _log.warning("%s", line)
 
@@ -106,15 +103,14 @@ class Run:
             if getattr(options, name) not in (None, False):
                 raise UsageError(f"{flag(name)} has no effect: a saved model is not trained again")
         net = Network.load(path, params=options.params, **options.engine)
-        classes = net.encoding is None or net.encoding.classes is not None
-        modes = choose_modes(net.topology, options.asked_modes, classes)
-        needs_trained = bool({"generate", *tasks.OF_TRAINED_ITEMS} & set(modes))
+        asked = options.asked_modes
+        of_trained = {"all", "generate", *tasks.OF_TRAINED_ITEMS}
+        needs_trained = bool(of_trained & set(asked)) if asked else net.topology.label is None
         items = sourcing.saved_items(net.trained_on, options, needs_trained)
         items.trained = sourcing.first(items.trained, options.items, "--items")
-        if net.encoding is None:
-            _log.warning("the model has no scaling, so it is fitted to the data at hand")
-            net.encoding = Encoding.fit(items.need_test(), net.topology.groups.values())
-        if items.trained is None and "all" in map(str.lower, options.asked_modes):
+        net.encoding = net.encoding or _encoding_of_pixels(net.topology, items.need_test())
+        modes = choose_modes(net.topology, asked, net.encoding)
+        if items.trained is None and "all" in asked:
             for mode in (mode for mode in tasks.OF_TRAINED_ITEMS if mode in modes):
                 _log.warning("skipping %s: %s", mode, items.absence)
                 modes.remove(mode)
@@ -124,13 +120,23 @@ class Run:
         """Meet now what would otherwise fail only after the training."""
         assert self.net.encoding is not None
         for mode in self.modes:
-            self.net.query(mode, **self._keywords[mode])
+            clamp = self.net.query(mode, **self._keywords[mode]).task["clamp"]
             if mode in tasks.OF_TRAINED_ITEMS:
                 self.items.need_trained()
             elif mode != "generate":
-                self.items.need_test()
-        if self.trainer is not None and self.items.test is not None:
-            self.net.encoding.encode(self.items.test, slice(1))
+                self.net.encoding.encode(self.items.need_test(), slice(1), clamp)
+
+
+def _encoding_of_pixels(topology: Topology, items: Dataset) -> Encoding:
+    """For a model that was trained step by step. Only images have a scale that needs no record."""
+    encoding = Encoding.fit(items, topology.groups.values())
+    if encoding.image_shape(encoding.input or "") is None:
+        raise UsageError(
+            "the model holds no scaling, since it was not trained by `run` or Trainer.fit; "
+            "query it from Python, in the neurons' own units"
+        )
+    _log.warning("the model holds no scaling; pixels are taken as 0 to 1, and classes in order")
+    return encoding
 
 
 def run(
@@ -145,5 +151,9 @@ def run(
     if resume and out is None:
         raise UsageError("resume needs the folder of the run, as out=")
     job = Run(source, RunOptions.of(options))
-    job.carry_out(None if out is None else RunFolder.claim(Path(out), resume), callbacks)
+    if out is None:
+        job.train(callbacks)
+        job.outcomes = dict(job.answers())
+    else:
+        RunFolder.claim(Path(out), resume).record(job, callbacks)
     return job

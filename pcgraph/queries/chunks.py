@@ -62,8 +62,12 @@ def chunks(
         yield chunk
 
 
+def has_fields(items: Any) -> bool:
+    return isinstance(items, Dataset | Mapping) or is_frame(items)
+
+
 def _sliceable(group: str, items: Any) -> Any:
-    if isinstance(items, Dataset | Mapping) or is_frame(items):
+    if has_fields(items):
         return as_dataset(items)
     if np.isscalar(items) or getattr(items, "ndim", None) == 0:
         return [items]

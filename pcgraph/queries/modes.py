@@ -1,5 +1,6 @@
 """Which modes a topology can answer, and why not."""
 
+from pcgraph.data import Encoding
 from pcgraph.errors import UsageError, unknown
 from pcgraph.topology import Topology
 from pcgraph.topology.options import MODES
@@ -12,13 +13,14 @@ def mode_names(topology: Topology) -> list[str]:
     return list(dict.fromkeys([*MODES, *topology.modes]))
 
 
-def obstacle(topology: Topology, mode: str, classes: bool = True) -> str | None:
-    """Why `mode` cannot be answered, if it cannot. `classes` says that the labels are classes."""
+def obstacle(topology: Topology, mode: str, encoding: Encoding | None) -> str | None:
+    """Why `mode` cannot be answered, if it cannot."""
     if mode not in mode_names(topology):
         raise UsageError(unknown("mode", mode, mode_names(topology)))
     if mode not in MODES:
         return None
-    image, label = topology.input, topology.label
+    roles = encoding or topology
+    image, label = roles.input, roles.label
     if image is None:
         return "the network has no sensory group for the inputs"
     if mode in (*_READ_THE_LABEL, "generate"):
@@ -26,7 +28,7 @@ def obstacle(topology: Topology, mode: str, classes: bool = True) -> str | None:
             return "the network has no second sensory group for the labels"
         if label not in _joined_to(topology, image):
             return f"no edges join '{image}' and '{label}'"
-        if not classes and mode != "predict":
+        if encoding and encoding.classes is None and mode != "predict":
             return (
                 "the labels are quantities, not classes; "
                 "use the mode predict, or train with --target classes"
@@ -47,6 +49,6 @@ def _joined_to(topology: Topology, group: str) -> set[str]:
     return joined
 
 
-def require(topology: Topology, mode: str, classes: bool = True) -> None:
-    if reason := obstacle(topology, mode, classes):
+def require(topology: Topology, mode: str, encoding: Encoding | None) -> None:
+    if reason := obstacle(topology, mode, encoding):
         raise UsageError(f"cannot answer the mode {mode}: {reason}")

@@ -16,6 +16,7 @@ class OwnUnits:
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
+        self.input, self.label = topology.input, topology.label
 
     def image_shape(self, group: str) -> tuple[int, ...]:
         return self._topology.group(group).known_shape
@@ -32,7 +33,7 @@ class OwnUnits:
             raise DataError(
                 f"the values for '{group}' must be numbers: this network has no classes"
             )
-        if group == self._topology.label and values.ndim == 1:
+        if group == self.label and values.ndim == 1:
             return self._one_hot(group, values), None
         if values.dtype.kind != "f":
             values = values.astype(np.float32)

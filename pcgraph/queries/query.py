@@ -8,13 +8,20 @@ import numpy as np
 import torch
 
 from pcgraph import recipes
+from pcgraph.data import as_dataset
 from pcgraph.engine import Circuit, Result, infer
-from pcgraph.queries.chunks import Chunk, Units, chunks
+from pcgraph.errors import UsageError
+from pcgraph.queries.chunks import Chunk, Units, chunks, has_fields
 from pcgraph.queries.cues import adding_noise, showing_part
 from pcgraph.queries.known import Known
 from pcgraph.topology import Topology, options
 
 _TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds")
+_TAKEN = {
+    **dict.fromkeys(("classify", "predict", "recall", "complete"), ("clamp", "keep", "part")),
+    "generate": (),
+    "denoise": ("noise", "rounds"),
+}
 _MOST_ITEMS = 1000
 _MOST_VALUES = 8_000_000
 
@@ -32,6 +39,8 @@ class Settings:
         cls, topology: Topology, mode: str, batch: int | None = None, **keywords: Any
     ) -> "Settings":
         settings = recipes.mode_settings(topology, mode, **keywords)
+        for key in (keywords.keys() & _TASK_KEYS).difference(_TAKEN.get(mode, _TASK_KEYS)):
+            raise UsageError(f"'{key}' has no effect in the mode {mode}")
         if batch is None:
             neurons = sum(group.size for group in topology.groups.values())
             batch = min(_MOST_ITEMS, max(1, _MOST_VALUES // neurons))
@@ -47,8 +56,16 @@ class Query:
 
     def __init__(self, circuit: Circuit, units: Units, settings: Settings) -> None:
         self.circuit, self.units, self.topology = circuit, units, circuit.topology
-        self.input, self.label = self.topology.input or "", self.topology.label or ""
+        self.input, self.label = units.input or "", units.label or ""
         self.task, self._solving, self._batch = settings.task, settings.solving, settings.batch
+
+    def inputs(self, items: Any) -> dict[str, Any]:
+        """An array is the input's. Named fields feed `clamp`, or all groups but the label."""
+        if not has_fields(items):
+            return {self.input: items}
+        groups = self.task["clamp"] or [n for n, g in self.topology.groups.items() if g.sensory]
+        dataset = as_dataset(items)
+        return {group: dataset for group in (self.input, *groups) if group != self.label}
 
     def chunks(self, items: Mapping[str, Any], known: Any = None) -> Iterator[Chunk]:
         """The items of each group. `known` is a mask of the inputs."""

@@ -52,7 +52,7 @@ def predict(query: Query, encoding: Encoding, items: Items) -> Outcome:
 
 
 def _read_label(query: Query, test: Dataset) -> np.ndarray:
-    return query.answers(query.cues({query.input: test}), query.label)
+    return query.answers(query.cues(query.inputs(test)), query.label)
 
 
 def _regression_metrics(predicted: np.ndarray, truth: np.ndarray | None) -> dict[str, Any]:

@@ -27,11 +27,9 @@ def denoise(query: Query, encoding: Encoding, items: Items) -> Outcome:
 
 
 def _from_a_part(query: Query, encoding: Encoding, items: Dataset, graded: bool) -> Outcome:
-    clamped = query.task["clamp"]
-    if clamped is None:
-        clamped = [name for name in encoding.codecs if name != encoding.label]
-        clamped += [query.label] if encoding.has_labels(items) else []
-    cues = query.cues(dict.fromkeys([query.input, *clamped], items))
+    clamp = query.task["clamp"]
+    labelled = encoding.has_labels(items) and (clamp is None or query.label in clamp)
+    cues = query.cues(query.inputs(items) | ({query.label: items} if labelled else {}))
     return _restore(query, encoding, items, cues, query.filled, graded)
 
 

@@ -120,6 +120,7 @@ def test_a_copy_answers_with_its_own_weights(net):
     ("call", "message"),
     [
         (lambda net: net.classify(IMAGES, stepz=3), "did you mean 'steps"),
+        (lambda net: net.classify(IMAGES, noise=1), "'noise' has no effect in the mode classify"),
         (lambda net: net.classify(IMAGES, batch=0), "batch must be a whole number"),
         (lambda net: net.classify(IMAGES[:, :5]), r"\[6, 6\].*\[5, 6\]"),
         (lambda net: net.classify(IMAGES[:0]), "no items for 'image'"),

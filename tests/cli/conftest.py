@@ -7,6 +7,7 @@ import pytest
 
 from pcgraph import pictures
 from pcgraph.cli import main
+from pcgraph.tasks import Outcome
 from tests.app.samples import BIDIRECTIONAL, FEED_FORWARD, WORDS, stripes
 
 
@@ -42,8 +43,10 @@ def pcg(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture(autouse=True)
 def _skip_rendering(request, monkeypatch):
-    """Turning figures into pixels is most of a tiny run's time, and one test of it is enough."""
+    """Pictures are most of a tiny run's time, so only a few tests draw them."""
     if "rendering" not in request.fixturenames:
+        monkeypatch.setattr(Outcome, "picture", lambda outcome, mode: None)
+        monkeypatch.setattr(pictures, "training_curves", lambda history: None)
         monkeypatch.setattr(pictures, "png", lambda figure: b"")
 
 

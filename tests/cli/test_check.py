@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -43,11 +44,11 @@ def test_check_shows_precisions_and_the_plan(pcg):
     assert re.search(r"a -> b +forward +50 .* sparse +1% of its connections", ending.out)
 
 
-def test_check_and_run_warn_of_a_file_that_cannot_learn(pcg):
+def test_check_and_run_warn_of_an_option_with_no_effect(pcg):
     for command in ("check", "run --epochs 1"):
-        ending = pcg(f"{command} forward.pct --data train.npz --set train.steps=0")
+        ending = pcg(f"{command} forward.pct --data train.npz --set train.rule=zil")
         assert ending.code == 0
-        assert re.search("warning: .*steps", ending.err)
+        assert "warning: 'steps' has no effect" in ending.err
 
 
 def test_a_mistake_keeps_its_brackets_and_its_caret(pcg):
@@ -56,11 +57,7 @@ def test_a_mistake_keeps_its_brackets_and_its_caret(pcg):
     ending = pcg("check bad.pct")
     assert ending.code == 2
     assert "did you mean 'relu'" in ending.err
-    shown, caret = next(
-        pair
-        for pair in zip(lines := ending.err.splitlines(), lines[1:], strict=False)
-        if "^" in pair[1]
-    )
+    shown, caret = next(pair for pair in pairwise(ending.err.splitlines()) if "^" in pair[1])
     assert shown[caret.index("^") :].startswith(("rleu", "activation"))
     assert "[2]" in shown
 

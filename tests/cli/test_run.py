@@ -103,6 +103,7 @@ def test_keep_hides_pixels_from_classify_only_when_it_can_mean_nothing_else(pcg)
     assert accuracy("classify,complete")["accuracy"] == 1
 
 
+@pytest.mark.usefixtures("rendering")
 def test_a_files_own_mode(pcg):
     own = "mode file (clamp=[label], read=[image, hidden], solver=gd, steps=3, step_size=0.1)"
     Path("own.pct").write_text(BIDIRECTIONAL + own)
@@ -113,6 +114,15 @@ def test_a_files_own_mode(pcg):
     np.testing.assert_allclose(saved["hidden"], result.prediction("hidden"), atol=1e-5)
     np.testing.assert_allclose(saved["image"], result.prediction("image").clamp(0, 1), atol=1e-5)
     assert metrics["file"]["mse"] == pytest.approx(errors(saved["image"], TEST).mean(), rel=1e-4)
+
+
+def test_classify_clamps_every_input_group(pcg):
+    Path("two.pct").write_text(
+        "sensory junk (field=junk)\nsensory label (field=labels)\nsensory image (field=images)\n"
+        "junk -> label\nimage -> label\ntrain (lr=0.05)"
+    )
+    np.savez("two", junk=np.random.default_rng(0).random((103, 2)), images=TEST, labels=TEST_LABELS)
+    assert pcg("run two.pct --data two.npz --json").metrics["classify"]["accuracy"] == 1
 
 
 def test_all_skips_what_cannot_be_answered_and_says_so(pcg):
@@ -160,6 +170,7 @@ def houses(path, count, seed, columns):
     return table["price"]
 
 
+@pytest.mark.usefixtures("rendering")
 def test_regression_is_in_the_users_units_for_held_out_and_new_items(pcg):
     prices = houses("sold.csv", 150, 0, ["area", "price", "age"])
     line = "run forward.pct --data sold.csv --label price --mode predict --out out --json"
@@ -180,6 +191,7 @@ def test_regression_is_in_the_users_units_for_held_out_and_new_items(pcg):
     assert "use the mode predict" in pcg("run out/model.safetensors --mode classify").err
 
 
+@pytest.mark.usefixtures("rendering")
 def test_class_names_are_shown_as_text(pcg):
     names = np.array(["[/red]", r"$\frac$", ":cat:"])
     np.savez("odd", images=TRAIN, labels=names[TRAIN_LABELS])
