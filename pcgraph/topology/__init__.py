@@ -1,7 +1,8 @@
 """The description of a network: checked, immutable and free of torch."""
 
+from pcgraph.topology.builder import Builder
 from pcgraph.topology.parts import Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.topology import Topology
 
-__all__ = ["Edge", "Error", "Group", "Pattern", "Topology"]
+__all__ = ["Builder", "Edge", "Error", "Group", "Pattern", "Topology"]

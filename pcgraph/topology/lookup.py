@@ -1,5 +1,6 @@
 """Find groups and edges by the names that a user writes."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from pcgraph.errors import TopologyError, unknown
@@ -18,7 +19,7 @@ def stacks_of(names: Iterable[str]) -> dict[str, list[str]]:
 
 def members(name: str, groups: Mapping[str, object], stacks: Mapping[str, list[str]]) -> list[str]:
     """The groups that a name stands for: one, or all of a stack."""
-    name = str(name)
+    name = unicodedata.normalize("NFC", str(name))
     if name in groups:
         return [name]
     stack, dot, member = name.partition(".")

@@ -2,7 +2,7 @@
 
 import math
 import os
-import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, Literal
@@ -17,13 +17,11 @@ from pcgraph.topology.pending import Pending
 Kind = Literal["group", "edge", "error", "train", "mode"]
 Check = Callable[[Any, str], Any]  # (value, what to call it) -> the value in canonical form
 
-NAME = re.compile(
-    r"[^\W\d](?:\w|[^\x00-\x7f\s\u00a0-\u02ff\u2000-\u2bff\u3000-\u303f\ufe30-\uffff])*"
-)
 KEYWORDS = (
     *("param", "sensory", "neurons", "layers", "bidirectional", "recurrent", "residual"),
     *("assembly", "prune", "tune", "error", "train", "mode"),
 )
+ACTIVATIONS = ("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "hardtanh")
 MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
 
 
@@ -102,16 +100,16 @@ def flag(value: Any, what: str) -> bool:
 
 
 def name(value: Any, what: str) -> str:
-    if not isinstance(value, str) or not NAME.fullmatch(value):
+    if not isinstance(value, str) or not value.isidentifier():
         raise _refusal(what, "letters, digits and '_', and start with a letter", value)
     if value in KEYWORDS or value.lower() in ("true", "false"):
         raise TopologyError(f"'{value}' is a reserved word, so it cannot be {what}")
-    return str(value)
+    return unicodedata.normalize("NFC", str(value))
 
 
 def _names(value: Any, what: str) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(item, str) for item in items):
+    if not all(isinstance(item, str) and not {*item} & {*"\r\n"} for item in items):
         raise _refusal(what, "a name or a list of names", value)
     return tuple(dict.fromkeys(map(str, items)))
 
@@ -157,7 +155,7 @@ def _precisions(value: Any, what: str) -> dict[str, float]:
 
 OPTIONS: dict[Kind, dict[str, Check]] = {
     "group": {
-        "activation": word("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "hardtanh"),
+        "activation": word(*ACTIVATIONS),
         "bias": flag,
         "prior": word("normal", "learned"),
         "field": _field,

@@ -11,6 +11,7 @@ from pcgraph.errors import TopologyError
 from pcgraph.topology.lookup import members, select_edge, stacks_of
 from pcgraph.topology.parts import Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
+from pcgraph.topology.printing import to_pct
 from pcgraph.topology.wiring import Wiring
 
 if TYPE_CHECKING:
@@ -143,6 +144,12 @@ class Topology:
             targets.append(np.repeat(np.arange(rows.start, rows.stop), np.diff(pointers)))
         pairs = np.concatenate(sources), np.concatenate(targets)
         return csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(total, total))
+
+    def to_pct(self) -> str:
+        """The text that parses back to this topology, with its params worked out."""
+        return to_pct(self)
+
+    __str__ = to_pct
 
     def __repr__(self) -> str:
         return f"<Topology of {len(self.groups)} groups and {len(self.edges)} edges>"

@@ -1,0 +1,204 @@
+"""From a syntax tree, with overrides and the data's shapes, to a Topology."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lark import Token, Tree
+
+from pcgraph.errors import TopologyError, unknown
+from pcgraph.language import syntax
+from pcgraph.language.source import Override, Source
+from pcgraph.language.values import FAULTY, Evaluator, Word
+from pcgraph.topology import Topology
+from pcgraph.topology import options as checks
+from pcgraph.topology.builder import as_shape
+from pcgraph.topology.draft import Declared, Draft
+from pcgraph.topology.edge_statements import End, Statement
+from pcgraph.topology.masks import Mask
+from pcgraph.topology.mistakes import Option, TooManyMistakes
+from pcgraph.topology.options import Kind
+
+_NAMING_OPTIONS = ("cue", "clamp", "read", "error", "field")
+
+
+def compile_source(
+    source: Source, params: Mapping[str, Any], shapes: Mapping[str, Any], folder: Path | None
+) -> Topology:
+    """Mask files are found from `folder` and checked now; without one they are read when used."""
+    tree, _ = syntax.read(source)
+    compiler = _Compiler(tree.children, params, shapes, folder)
+    with suppress(TooManyMistakes):
+        topology = compiler.run()
+    if compiler.draft.mistakes:
+        raise source.error(compiler.draft.mistakes)
+    return topology
+
+
+class _Compiler:
+    def __init__(
+        self,
+        statements: list[Tree[Any]],
+        overrides: Mapping[str, Any],
+        shapes: Mapping[str, Any],
+        folder: Path | None,
+    ) -> None:
+        self.draft = Draft(read_masks=folder is not None)
+        self._statements, self._folder = statements, folder
+        self._overrides, self._shapes = dict(overrides), dict(shapes)
+        self._param_names = [str(s.children[0]) for s in statements if s.data == "param"]
+        self._values = Evaluator(self.draft, self._param_names)
+        self._masks: dict[str, Mask] = {}
+
+    def run(self) -> Topology:
+        # Params and groups go first, so that an edge may name a group declared below it.
+        for statement in sorted(self._statements, key=lambda s: s.data not in ("param", "groups")):
+            getattr(self, f"_{statement.data}")(*statement.children)
+        for key in self._overrides:
+            self._override(key)
+        for name in self._shapes:
+            sensory = [group.name for group in self.draft.groups.values() if group.sensory]
+            self.draft.mistakes.add(None, f"shapes: {unknown('sensory group', name, sensory)}")
+        return self.draft.finish()
+
+    def _param(self, name: Token, node: Any) -> None:
+        with self.draft.mistakes.at(name):
+            if name in self._values.params:
+                raise TopologyError(f"the param '{name}' is declared twice")
+            if name not in checks.KEYWORDS:  # `param mode` is harmless: no statement starts with it
+                checks.name(name, "a param's name")
+            value = self._values.value(node)
+            if name in self._overrides:
+                value = self._overriding(name.value)
+            self._values.params[name.value] = value
+
+    def _groups(self, kind: Token, *declared: Any) -> None:
+        waiting = []
+        for item in declared:
+            name, shape, depth, options = item.children
+            depth = None if depth is None else self._values.number(depth)
+            sizes = shape and [self._values.number(size) for size in shape.children]
+            if kind == "sensory" and name in self._shapes:
+                sizes = sizes or as_shape(self._shapes[name])
+                del self._shapes[name]
+            waiting.append(Declared(name, sizes, 1 if depth is FAULTY else depth))
+            if options is not None or item is declared[-1]:
+                self.draft.add_groups(kind.value, waiting, self._options("group", options))
+                waiting = []
+
+    def _edges(self, action: Token | None, body: Any, options: Tree[Any] | None) -> None:
+        keyword, *items = body.children
+        ends = [self._end(*item.children) for item in items if not isinstance(item, Token)]
+        arrows = [item for item in items if isinstance(item, Token)]
+        if not (action or keyword or arrows):
+            word = ends[0].name
+            known = word in self.draft.groups or word in self.draft.stacks
+            cause = f"an edge needs two ends, as in `{word} -> other`"
+            self.draft.mistakes.add(
+                word, cause if known else unknown("statement", word, checks.KEYWORDS)
+            )
+            return
+        form, listed = str(keyword or "chain"), self._options("edge", options)
+        self.draft.add_edges(Statement(str(action or "declare"), form, ends, arrows, listed))
+
+    def _end(self, name: Token, *axes: Any) -> End:
+        def bound(node: Any) -> Any:
+            return None if node is None else self._values.number(node)
+
+        sliced = [isinstance(axis, Tree) and axis.data == "slice" for axis in axes]
+        index = [
+            slice(*map(bound, axis.children)) if is_slice else bound(axis)
+            for axis, is_slice in zip(axes, sliced, strict=True)
+        ]
+        return End(name, index)
+
+    def _error(self, name: Token, group: Token | None, options: Tree[Any] | None) -> None:
+        if group is None and f"error.{name}.precision" in self._overrides:
+            return
+        listed = self._options("error", options)
+        if listed or not (options and options.children):
+            self.draft.set_error(name, group, listed)
+
+    def _train(self, options: Tree[Any]) -> None:
+        self.draft.set_options(None, self._options("train", options, "train."))
+
+    def _mode(self, name: Token, options: Tree[Any]) -> None:
+        if name.lower() in checks.MODES:
+            name = name.update(value=name.lower())
+        self.draft.set_options(name, self._options("mode", options, f"mode.{name}."))
+
+    def _options(self, kind: Kind, options: Any, prefix: str = "") -> list[Option]:
+        """Without those that are overridden, or whose value has been reported as faulty."""
+        listed = []
+        for option in options.children if options else ():
+            key, node = option.children
+            value = self._values.value(node, names=key in _NAMING_OPTIONS)
+            where = syntax.first_token(node)
+            if isinstance(value, Word) and self._is_misspelt_param(kind, key, value):
+                self.draft.mistakes.add(where, self._values.unknown_param(value))
+            elif value is not FAULTY and not (prefix and prefix + key in self._overrides):
+                listed.append(Option(key, self._mask(value) if key == "mask" else value, where))
+        return listed
+
+    def _is_misspelt_param(self, kind: Kind, key: str, word: Word) -> bool:
+        if key not in checks.OPTIONS[kind] or word in self._values.params:
+            return False
+        try:
+            checks.check_into({}, kind, key, word)
+        except TopologyError:
+            return bool(get_close_matches(word, self._param_names, cutoff=0.7))
+        return False
+
+    def _mask(self, value: Any) -> Any:
+        """One object a file, so that it is read once however many edges use it."""
+        if not isinstance(value, str):
+            return value
+        if self._folder is not None and not Mask(value).embedded:
+            value = str(self._folder / value)
+        return self._masks.setdefault(value, Mask(str(value)))
+
+    def _overriding(self, key: str) -> Any:
+        value, where = self._overrides[key], _override_name(key, key)
+        if not isinstance(value, str):
+            return value.item() if isinstance(value, np.generic) else value
+        try:
+            node, _ = syntax.read(Source(value, key), start="value")
+        except TopologyError:
+            self.draft.mistakes.add(where, f"{value!r} is not a value; put text in quotes")
+            return FAULTY
+        return self._values.value(
+            node, names=key.endswith(_NAMING_OPTIONS) and "." in key, where=where
+        )
+
+    def _override(self, key: str) -> None:
+        def options(option: str) -> list[Option]:
+            value, where = self._overriding(key), _override_name(option, key)
+            return [] if value is FAULTY else [Option(where, value, where)]
+
+        match key.split(".", 2):
+            case [_] if key in self._param_names:
+                pass
+            case ["train", option]:
+                self.draft.set_options(None, options(option))
+            case ["mode", mode, option]:
+                self.draft.set_options(_override_name(mode, key), options(option))
+            case ["error", error, option]:
+                self.draft.set_error(_override_name(error, key), None, options(option))
+            case _:
+                settings = [f"train.{option}" for option in checks.OPTIONS["train"]]
+                if f"train.{key}" in settings:
+                    cause = f"unknown param '{key}'; did you mean 'train.{key}'?"
+                elif "." in key:
+                    cause = "a setting is train.OPTION, mode.NAME.OPTION or error.NAME.precision"
+                else:
+                    cause = unknown("param", key, self._param_names)
+                self.draft.mistakes.add(_override_name(key, key), cause)
+
+
+def _override_name(name: str, key: str) -> Override:
+    override = Override(name)
+    override.key = key
+    return override

@@ -1,0 +1,158 @@
+"""Work out a value: a number, a word, a string, a list or arithmetic on params. No code runs."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lark import Token, Tree
+
+from pcgraph.errors import TopologyError, unknown
+from pcgraph.language.syntax import first_token
+from pcgraph.topology import limits
+from pcgraph.topology.draft import Draft
+from pcgraph.topology.lookup import members
+from pcgraph.topology.options import shown
+from pcgraph.topology.pending import Pending
+
+Node = Tree[Token] | Token
+FAULTY = Pending("?")  # the value of what has been reported; it raises no second complaint
+
+_OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "**": math.pow,  # in floats, so 9**9**9 overflows at once
+}
+
+
+class Word(str):
+    """A bare name that is no param."""
+
+
+class _Fault(Exception):
+    def __init__(self, where: Node, cause: str) -> None:
+        self.where, self.cause = first_token(where), cause
+
+
+class Evaluator:
+    def __init__(self, draft: Draft, declared: list[str]) -> None:
+        self.params: dict[str, Any] = {}
+        self._draft, self._declared = draft, declared
+
+    def value(self, node: Node, *, names: bool = False, where: object = None) -> Any:
+        """With `names`, a param that holds a number does not hide a group of the same name."""
+        return self._guarded(lambda: self._any(node, 0, names), where)
+
+    def number(self, node: Node) -> Any:
+        return self._guarded(lambda: self._number(node, 0), None)
+
+    def unknown_param(self, name: str) -> str:
+        if name in self._declared:
+            return f"the param '{name}' is used before it is declared"
+        return unknown("param", name, self._declared)
+
+    def _guarded(self, work: Callable[[], Any], where: object) -> Any:
+        try:
+            return work()
+        except _Fault as fault:
+            self._draft.mistakes.add(where or fault.where, fault.cause)
+            return FAULTY
+
+    def _any(self, node: Node, depth: int, names: bool = False) -> Any:
+        if depth > limits.NESTING:
+            raise _Fault(node, f"a value has at most {limits.NESTING} nested operations")
+        if isinstance(node, Token):
+            return self._token(node, names)
+        first, *rest = node.children
+        if node.data == "list":
+            items = [self._any(item, depth + 1, names) for item in rest]
+            if any(isinstance(item, list) for item in items):
+                raise _Fault(node, "a list cannot hold a list")
+            return FAULTY if any(item is FAULTY for item in items) else items
+        if node.data == "call":
+            return self._call(first_token(first), rest[0], depth + 1)
+        if node.data == "unary":
+            return _applied(first_token(first), 0, self._number(rest[0], depth + 1))
+        left, right = self._number(first, depth + 1), self._number(rest[1], depth + 1)
+        return _applied(first_token(rest[0]), left, right)
+
+    def _token(self, token: Token, names: bool) -> Any:
+        text = token.value
+        if token.type == "STRING":
+            return text[1:-1].replace(text[0] * 2, text[0])
+        if token.type == "NUMBER":
+            number = _bounded(token, float(text))
+            return int(text.lstrip("0_") or 0) if text.replace("_", "").isdigit() else number
+        if text in self.params and not (names and isinstance(self.params[text], int | float)):
+            return self.params[text]
+        return {"true": True, "false": False}.get(text.lower(), Word(text))
+
+    def _number(self, node: Node, depth: int) -> Any:
+        value = self._any(node, depth)
+        if isinstance(value, Word) and node not in self.params:
+            if value in self._draft.groups:
+                raise _Fault(node, f"'{value}' is a group, not a number; write size({value})")
+            raise _Fault(node, self.unknown_param(value))
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise _Fault(node, f"a number is needed here, not {shown(value)}")
+        return value
+
+    def _call(self, function: Token, argument: Node, depth: int) -> Any:
+        if function.strip() == "size":
+            return self._size(argument)
+        if function.strip() != "sqrt":
+            raise _Fault(function, unknown("function", function, ("sqrt", "size")))
+        value = self._number(argument, depth)
+        if isinstance(value, Pending):
+            return _waiting(function, f"sqrt({value!r})", value)
+        if value < 0:
+            raise _Fault(function, f"{value} has no square root")
+        return math.sqrt(value)
+
+    def _size(self, argument: Node) -> int:
+        if not isinstance(argument, Token) or argument.type != "NAME":
+            raise _Fault(argument, "size() takes the name of a group")
+        try:
+            name = members(argument, self._draft.groups, self._draft.stacks)[0]
+        except TopologyError as error:
+            raise _Fault(argument, f"{error} (size() knows the groups declared so far)") from None
+        group = self._draft.groups[name]
+        if group.pending_shape and FAULTY in group.pending_shape:
+            return FAULTY
+        return Pending(f"size({name})") if group.shape is None else group.size
+
+
+def _applied(symbol: Token, left: Any, right: Any) -> Any:
+    if isinstance(left, Pending) or isinstance(right, Pending):
+        texts = (
+            repr(v) if repr(v)[0] != "-" and " " not in repr(v) else f"({v!r})"
+            for v in (left, right)
+        )
+        return _waiting(symbol, f" {symbol} ".join(texts), left, right)
+    try:
+        result = _bounded(symbol, _OPERATORS[symbol](left, right))
+    except ZeroDivisionError:
+        raise _Fault(symbol, "this divides by zero") from None
+    except OverflowError:
+        return _bounded(symbol, math.inf)
+    except ValueError:
+        raise _Fault(symbol, f"({left}) ** ({right}) is not a real number") from None
+    whole = symbol == "**" and isinstance(left, int) and isinstance(right, int) and right >= 0
+    return left**right if whole else result
+
+
+def _waiting(where: Token, text: str, *operands: Any) -> Pending:
+    if any(operand is FAULTY for operand in operands):
+        return FAULTY
+    if text.count(" ") > limits.NESTING:
+        raise _Fault(where, "this arithmetic on size() is too long")
+    return Pending(text)
+
+
+def _bounded(where: Token, number: Any) -> Any:
+    if abs(number) > limits.MAGNITUDE:
+        raise _Fault(where, f"this number is too large: the limit is {limits.MAGNITUDE:g}")
+    return number

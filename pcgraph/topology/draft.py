@@ -1,0 +1,200 @@
+"""A topology in the making. The parser and the Builder both state their network to it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from pcgraph.errors import TopologyError, unknown
+from pcgraph.topology import limits
+from pcgraph.topology import options as checks
+from pcgraph.topology.edge_statements import EdgeStatements, Statement
+from pcgraph.topology.lookup import members
+from pcgraph.topology.mistakes import Mistakes, Option, option_at
+from pcgraph.topology.notes import idle_options
+from pcgraph.topology.parts import PRIOR, Edge, Error, Group
+from pcgraph.topology.pending import Pending
+from pcgraph.topology.regions import Shape
+from pcgraph.topology.topology import Topology
+
+
+class Declared(NamedTuple):
+    """One name in a `sensory`, `neurons` or `layers` statement."""
+
+    name: str
+    shape: Sequence[Any] | None = None
+    depth: Any = None
+
+
+class Draft:
+    """Takes statements, and records mistakes instead of raising them."""
+
+    def __init__(self, read_masks: bool) -> None:
+        self.mistakes = Mistakes()
+        self.groups: dict[str, Group] = {}
+        self.stacks: dict[str, list[str]] = {}
+        self._edges = EdgeStatements(self.groups, self.stacks, self.mistakes, read_masks)
+        self._errors: list[tuple[str, str | None, Sequence[Option]]] = []
+        self._settings: dict[str | None, list[Option]] = {}  # by mode; None is `train`
+        self._group_options: list[tuple[list[str], dict[str, Any]]] = []
+
+    def add_groups(self, kind: str, items: Sequence[Declared], options: Sequence[Option]) -> None:
+        values = self.mistakes.checked("group", options)
+        sensory = kind == "sensory"
+        for key in ("field", "range"):
+            if not sensory and values.pop(key, None):
+                cause = f"'{key}' has no effect here: only a `sensory` group takes data"
+                self.mistakes.add(option_at(options, key), cause)
+        defaults: dict[str, Any] = {
+            "sensory": sensory,
+            "activation": "identity" if sensory else "relu",
+        }
+        added = []
+        for item in items:
+            shape: Shape | None = (Pending("?"),)  # stands in for a faulty one
+            with self.mistakes.at(item.name):
+                shape = _checked_shape(kind, item)
+            pending = shape if shape and any(isinstance(n, Pending) for n in shape) else None
+            with self.mistakes.at(item.name):
+                for name in self._new_names(kind, item):
+                    known = None if pending else shape
+                    self.groups[name] = Group(
+                        name, known, pending_shape=pending, **defaults | values
+                    )
+                    added.append(name)
+        self._group_options.append((added, values))
+
+    def _new_names(self, kind: str, item: Declared) -> list[str]:
+        name = checks.name(item.name, "a group's name")
+        if name in self.groups or name in self.stacks:
+            raise TopologyError(f"the group '{name}' is declared twice")
+        depth = 1
+        with self.mistakes.at(item.name):
+            depth = _checked_depth(kind, item)
+        if len(self.groups) + depth > limits.GROUPS:
+            raise TopologyError(f"a topology has at most {limits.GROUPS:,} groups")
+        if kind != "layers":
+            return [name]
+        self.stacks[name] = [f"{name}.{index + 1}" for index in range(depth)]
+        return self.stacks[name]
+
+    def add_edges(self, statement: Statement) -> None:
+        self._edges.apply(statement)
+
+    def set_error(self, name: str, group: str | None, options: Sequence[Option]) -> None:
+        self._errors.append((name, group, options))
+
+    def set_options(self, mode: str | None, options: Sequence[Option]) -> None:
+        """Of a mode, or with None of `train`. Several statements add up."""
+        self._settings.setdefault(mode, []).extend(options)
+
+    def finish(self) -> Topology:
+        """The topology, which is sound only if there are no `mistakes`."""
+        if not self.groups and not self.mistakes:
+            self.mistakes.add(None, "there are no groups; start with, say, `sensory image, label`")
+        edges = self._edges.table.edges()
+        errors = self._resolved_errors(edges)
+        known = {name for _, name in errors}
+        settings = {
+            mode: self._resolved_settings(mode, options, known)
+            for mode, options in self._settings.items()
+        }
+        train = settings.pop(None, {})
+        modes = {str(mode): values for mode, values in settings.items() if values}
+        notes = tuple(idle_options(self._group_options, edges, errors, train, modes))
+        return Topology(self.groups, edges, errors, train, modes, notes)
+
+    def _resolved_errors(self, edges: Sequence[Edge]) -> dict[tuple[str, str], Error]:
+        fed: dict[str, set[str]] = {name: set() for name in self.groups}
+        for edge in edges:
+            fed[edge.target].add(edge.error)
+        for group in self.groups.values():
+            fed[group.name].update([PRIOR] if group.prior else [])
+        precisions: dict[tuple[str, str], float | None] = {}
+        seen = set()
+        # A line about one group overrides one about a stack, which overrides one about all.
+        ordered = sorted(self._errors, key=lambda line: (bool(line[1]), line[1] not in self.stacks))
+        for name, owner, options in ordered:
+            precision = self.mistakes.checked("error", options).get("precision")
+            if not options:
+                self.mistakes.add(name, "an `error` line needs an option, such as (precision=1)")
+            if (name, owner) in seen:
+                self.mistakes.add(name, f"the options of the error '{name}' are given twice")
+            seen.add((name, owner))
+            for holder in self._holders(name, owner, fed):
+                precisions[holder, str(name)] = None if precision == "auto" else precision
+        return {
+            (group, name): Error(group, name, precisions.get((group, name)))
+            for group, names in fed.items()
+            for name in sorted(names, key=lambda name: (name != "forward", name == PRIOR, name))
+        }
+
+    def _holders(self, error: str, owner: str | None, fed: Mapping[str, set[str]]) -> Iterator[str]:
+        """The groups that an `error` line is about."""
+        with self.mistakes.at(owner):
+            groups = list(fed) if owner is None else members(owner, self.groups, self.stacks)
+            known = set().union(*(fed[group] for group in groups))
+            self._check_error_name(error, error, known, owner)
+            yield from (group for group in groups if error in fed[group])
+
+    def _check_error_name(
+        self, where: object, name: str, known: set[str], owner: str | None = None
+    ) -> None:
+        if name not in known and name not in self._edges.doubtful_errors:
+            holder = f"'{owner}'" if owner else "the network"
+            cause = unknown("error", name, sorted(known)) if known else f"no edge enters {holder}"
+            self.mistakes.add(where, f"{cause} (in {holder})" if owner and known else cause)
+
+    def _resolved_settings(
+        self, mode: str | None, options: Sequence[Option], errors: set[str]
+    ) -> dict[str, Any]:
+        values = self.mistakes.checked("train" if mode is None else "mode", options)
+        for key, _, where in options:
+            if key in ("cue", "clamp", "read") and key in values:
+                values[key] = self._named_groups(values[key], where)
+        for name in values.get("precision", ()):
+            self._check_error_name(option_at(options, f"precision.{name}"), name, errors)
+        if mode is not None and mode not in checks.MODES:
+            with self.mistakes.at(mode):
+                checks.name(mode, "a mode's name")
+                if mode == "all":
+                    raise TopologyError("'all' stands for every mode, so it cannot name one")
+                if not {"clamp", "read"} <= {option.key for option in options}:
+                    cause = unknown("mode", mode, checks.MODES)
+                    raise TopologyError(f"{cause} (a new mode needs both clamp= and read=)")
+                if values.get("read") == () and not self.mistakes:
+                    raise TopologyError("a mode needs a group to read")
+        return values
+
+    def _named_groups(self, names: Sequence[str], where: object) -> tuple[str, ...]:
+        groups: list[str] = []
+        for name in names:
+            with self.mistakes.at(where):
+                groups += members(name, self.groups, self.stacks)
+        return tuple(dict.fromkeys(groups))
+
+
+def _checked_shape(kind: str, item: Declared) -> Shape | None:
+    if item.shape is None and kind == "sensory":
+        return None
+    if not item.shape:
+        raise TopologyError(f"'{item.name}' needs a size, as in {item.name}[256]")
+    if len(item.shape) > limits.AXES:
+        raise TopologyError(f"a shape has at most {limits.AXES} axes")
+    shape = tuple(checks.count(length, f"the size of '{item.name}'") for length in item.shape)
+    if prod(shape) > limits.GROUP_NEURONS:
+        raise TopologyError(
+            f"'{item.name}' has {prod(shape):,} neurons; the limit is {limits.GROUP_NEURONS:,}"
+        )
+    return shape
+
+
+def _checked_depth(kind: str, item: Declared) -> int:
+    if kind != "layers":
+        if item.depth is not None:
+            raise TopologyError(f"only `layers` takes a depth, as in `layers {item.name}[64] * 3`")
+        return 1
+    if item.depth is None:
+        raise TopologyError(f"a stack needs a depth, as in `layers {item.name}[64] * 3`")
+    if isinstance(item.depth, Pending):
+        raise TopologyError("a stack's depth cannot depend on the data's shape")
+    return checks.count(item.depth, f"the depth of '{item.name}'")

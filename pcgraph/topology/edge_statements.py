@@ -1,0 +1,261 @@
+"""Expand a statement about edges into single edges, and check its options."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise, product
+from math import prod
+from typing import Any, NamedTuple
+
+from pcgraph.errors import TopologyError
+from pcgraph.topology import limits
+from pcgraph.topology.edge_table import EdgeTable
+from pcgraph.topology.lookup import members
+from pcgraph.topology.mistakes import Mistakes, Option, option_at
+from pcgraph.topology.parts import BACKWARD, FORWARD, PRIOR, Edge, Group
+from pcgraph.topology.regions import Block, Region, extent, is_pending, region_of
+
+_TOO_MANY = f"a topology declares, tunes and prunes at most {limits.EDGES:,} edges each"
+_WEIGHTLESS = "a residual edge has no weights, and takes only error= and scale="
+_NOT_LOCAL = "it needs connect=local"
+_NO_MASK = "it needs mask="
+
+
+class End(NamedTuple):
+    """A group or a stack as written, with a NumPy index if it is sliced."""
+
+    name: str
+    slices: Sequence[object] = ()
+
+
+@dataclass(frozen=True)
+class Statement:
+    action: str  # declare, prune or tune
+    form: str  # chain, bidirectional, residual, recurrent or assembly
+    ends: Sequence[End]
+    arrows: Sequence[str] = ()  # of a chain, one between each two ends
+    options: Sequence[Option] = ()
+
+
+class _Member(NamedTuple):
+    group: str
+    region: Region
+    written: str
+
+
+class _Link(NamedTuple):
+    source: _Member
+    target: _Member
+    reverse: bool = False  # the second edge of `<->` or `bidirectional`
+
+
+class EdgeStatements:
+    """Applies statements to an EdgeTable and records their mistakes."""
+
+    def __init__(
+        self,
+        groups: dict[str, Group],
+        stacks: dict[str, list[str]],
+        mistakes: Mistakes,
+        read_masks: bool,
+    ) -> None:
+        self.table = EdgeTable(groups, read_masks)
+        self._groups, self._stacks, self._mistakes = groups, stacks, mistakes
+        # What a failed statement would have made, so that its absence is not reported again.
+        self.doubtful_groups: set[str] = set()
+        self.doubtful_errors: set[str] = set()
+        self._counts: Counter[str] = Counter()
+
+    def apply(self, statement: Statement) -> None:
+        options = self._mistakes.checked("edge", statement.options)
+        ends = [self._members(end) for end in statement.ends]
+        if not all(ends) and statement.action == "declare":
+            self.doubtful_groups.update(member.group for end in ends for member in end)
+            self.doubtful_errors.add(options.get("error", FORWARD))
+            self.doubtful_errors.update([BACKWARD] * (statement.form == "bidirectional"))
+        with self._mistakes.at(statement.ends[0].name):
+            links = self._links(statement, ends)
+            self._counts[statement.action] += len(links)
+            if self._counts[statement.action] > limits.EDGES:
+                raise TopologyError(_TOO_MANY)
+            if all(ends):
+                self._drop_idle(statement, links, options)
+            if statement.action != "declare":
+                self._change(statement, links, options)
+            elif statement.form == "assembly" and "mask" in options and all(ends):
+                self._declare_masked(statement, links, options)
+            else:
+                for link in links:
+                    self._declare(statement, link, options)
+
+    def _members(self, end: End) -> list[_Member]:
+        with self._mistakes.at(end.name):
+            return [
+                _Member(name, region_of(end.slices, name, self._groups[name].shape), end.name)
+                for name in members(end.name, self._groups, self._stacks)
+            ]
+        return []
+
+    def _links(self, statement: Statement, ends: list[list[_Member]]) -> list[_Link]:
+        everyone = [member for end in ends for member in end]
+        if statement.form == "assembly" and len(everyone) ** 2 > limits.EDGES:
+            raise TopologyError(_TOO_MANY)
+        if statement.form == "assembly":
+            return [_Link(source, target) for source, target in product(everyone, repeat=2)]
+        if statement.form == "recurrent":
+            return [_Link(member, member) for member in everyone]
+        if len(ends) == 1 and ends[0] and statement.ends[0].name not in self._stacks:
+            name = statement.ends[0].name
+            raise TopologyError(f"an edge needs two ends, as in `{name} -> other`, or a stack")
+        return list(self._chain(statement, ends))
+
+    def _chain(self, statement: Statement, ends: list[list[_Member]]) -> Iterator[_Link]:
+        arrows = statement.arrows or ["->"]
+        for index, end in enumerate(ends):
+            # Within a stack runs the arrow that leads to it, or from it if it stands first.
+            arrow = arrows[max(index - 1, 0)]
+            before = ends[index - 1][-1:] if index and end else []
+            for left, right in pairwise(before + end):
+                source, target = (right, left) if arrow == "<-" else (left, right)
+                yield _Link(source, target)
+                if arrow == "<->" and statement.form == "bidirectional":
+                    self._mistakes.add(arrow, "`bidirectional` adds the way back itself; write ->")
+                if statement.form == "bidirectional" or (arrow == "<->" and source != target):
+                    yield _Link(target, source, reverse=True)
+
+    def _drop_idle(self, statement: Statement, links: list[_Link], options: dict[str, Any]) -> None:
+        """Record each option that this statement cannot use."""
+        for key in list(options):
+            if why := self._idle(statement, links, options, key):
+                where = option_at(statement.options, key)
+                self._mistakes.add(where, f"'{key}' has no effect here: {why}")
+                del options[key]
+        if options.get("error") == PRIOR:
+            cause = "no edge can feed the error 'prior'; it comes from a group's prior="
+            self._mistakes.add(option_at(statement.options, "error"), cause)
+        if statement.action == "tune" and all(o.key == "error" for o in statement.options):
+            raise TopologyError("`tune` needs an option to change, such as (lr_scale=0.1)")
+
+    def _idle(
+        self, statement: Statement, links: list[_Link], options: dict[str, Any], key: str
+    ) -> str | None:
+        form, written = statement.form, {option.key for option in statement.options}
+        declaring = statement.action == "declare"
+        if key == "error":
+            return "`bidirectional` feeds forward and backward" if form == "bidirectional" else None
+        if statement.action == "prune":
+            return "`prune` takes only error=, which selects the edge"
+        if form == "residual" and key != "scale":
+            return _WEIGHTLESS
+        if key == "keep_sensory" and form != "assembly":
+            return "it belongs on an `assembly`"
+        if key == "keep_sensory" and "density" not in written:
+            return "it says which edges density= thins, and none is given"
+        if key == "density" and links and all(self._kept(form, k, options) for k in links):
+            return "edges of sensory groups stay whole; add keep_sensory=false"
+        if key == "self_loops" and links and all(k.source.group != k.target.group for k in links):
+            return "it is for an edge from a group to itself"
+        if key == "radius" and declaring and options.get("connect") != "local":
+            return _NOT_LOCAL
+        if key in ("transpose", "offset") and declaring and "mask" not in written:
+            return _NO_MASK
+        if key == "offset" and form == "assembly":
+            return "an assembly's mask covers all its neurons"
+        return None
+
+    def _kept(self, form: str, link: _Link, options: dict[str, Any]) -> bool:
+        """Whether Eq. 24 spares this edge of an assembly from thinning."""
+        sensory = self._groups[link.source.group].sensory or self._groups[link.target.group].sensory
+        return form == "assembly" and sensory and options.get("keep_sensory", True)
+
+    def _own_options(self, form: str, link: _Link, options: dict[str, Any]) -> dict[str, Any]:
+        own = options.copy()
+        own.pop("keep_sensory", None)
+        if "density" in own and self._kept(form, link, options):
+            del own["density"]
+        if link.source.group != link.target.group:
+            own.pop("self_loops", None)
+        if form == "bidirectional":
+            own["error"] = BACKWARD if link.reverse else FORWARD
+        if link.reverse and "mask" in own:
+            own["transpose"] = not own.get("transpose", False)
+        return own
+
+    def _declare(self, statement: Statement, link: _Link, options: dict[str, Any]) -> None:
+        source, target, _ = link
+        own = self._own_options(statement.form, link, options)
+        if statement.form == "residual":
+            own |= {"residual": True, "connect": "one_to_one"}
+        if source.region or target.region:
+            own["blocks"] = (Block(source.region, target.region),)
+        edge = Edge(source.group, target.group, **own)
+        try:
+            if not self.table.is_empty(edge):
+                self.table.declare(edge)
+            elif statement.form not in ("assembly", "recurrent"):
+                hint = "" if edge.residual else "; add self_loops=true if that is meant"
+                raise TopologyError(f"this edge would only join each neuron to itself{hint}")
+        except TopologyError as error:
+            self._record(statement, link, error)
+
+    def _record(self, statement: Statement, link: _Link, error: TopologyError) -> None:
+        where: object = link.source.written
+        if "mask" in str(error):
+            where = next((o.where for o in statement.options if o.key == "mask"), where)
+        self._mistakes.add(where, str(error))
+
+    def _declare_masked(
+        self, statement: Statement, links: list[_Link], options: dict[str, Any]
+    ) -> None:
+        """One N x N mask over all the neurons of an assembly: each edge gets its window of it."""
+        sizes = {}
+        for member in dict.fromkeys(link.source for link in links):
+            shape = self._groups[member.group].shape
+            if shape is None or is_pending(member.region):
+                raise TopologyError(f"an assembly with a mask needs the shape of '{member.group}'")
+            sizes[member] = prod(extent(member.region, shape))
+        starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        mask, transpose, total = options["mask"], options.get("transpose"), sum(sizes.values())
+        try:
+            mask.window((total, total))
+        except TopologyError as error:
+            self._record(statement, links[0], error)
+            return
+        for link in links:
+            offset = (starts[link.source], starts[link.target])[:: -1 if transpose else 1]
+            window = mask.window((sizes[link.source], sizes[link.target]), transpose, offset)
+            if len(window.rows):
+                self._declare(statement, link, options | {"offset": offset})
+
+    def _change(self, statement: Statement, links: list[_Link], options: dict[str, Any]) -> None:
+        for link in links:
+            own = self._own_options(statement.form, link, options)
+            ends = link.source.group, link.target.group
+            try:
+                edge = self.table.select(
+                    *ends, own.pop("error", None), statement.form == "residual"
+                )
+            except TopologyError as error:
+                if self.doubtful_groups.isdisjoint(ends):
+                    self._record(statement, link, error)
+                continue
+            block = Block(link.source.region, link.target.region)
+            try:
+                if statement.action == "prune":
+                    self.table.prune(edge, block)
+                else:
+                    _check_tunable(edge, own)
+                    self.table.tune(edge, block, own)
+            except TopologyError as error:
+                self._record(statement, link, error)
+
+
+def _check_tunable(edge: Edge, options: dict[str, Any]) -> None:
+    tuned = replace(edge, **options)
+    for key in options:
+        if edge.residual and key != "scale":
+            raise TopologyError(f"'{key}' has no effect here: {_WEIGHTLESS}")
+        if key == "radius" and tuned.connect != "local":
+            raise TopologyError(f"'{key}' has no effect here: {_NOT_LOCAL}")
+        if key in ("transpose", "offset") and tuned.mask is None:
+            raise TopologyError(f"'{key}' has no effect here: {_NO_MASK}")

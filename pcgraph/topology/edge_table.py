@@ -1,0 +1,167 @@
+"""The edges declared so far, and what declaring, pruning and tuning one does to them."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from pcgraph.errors import TopologyError
+from pcgraph.topology import limits
+from pcgraph.topology.lookup import select_edge
+from pcgraph.topology.parts import Edge, Group
+from pcgraph.topology.regions import (
+    WHOLE,
+    Block,
+    Region,
+    Shape,
+    extent,
+    is_pending,
+    overlap,
+    region_text,
+)
+from pcgraph.topology.wiring import Wiring
+
+
+class EdgeTable:
+    """Each method raises a TopologyError with the cause alone; the caller knows the place."""
+
+    def __init__(self, groups: dict[str, Group], read_masks: bool) -> None:
+        self._groups, self._read_masks = groups, read_masks
+        self._between: dict[tuple[str, str], dict[tuple[str, bool], Edge]] = {}
+
+    def edges(self) -> tuple[Edge, ...]:
+        """Those with a connection left, in the order of their groups."""
+        rank = {name: index for index, name in enumerate(self._groups)}
+        pairs = sorted(self._between, key=lambda pair: (rank[pair[0]], rank[pair[1]]))
+        edges = (edge for pair in pairs for _, edge in sorted(self._between[pair].items()))
+        return tuple(edge for edge in edges if not self.is_empty(edge))
+
+    def select(self, source: str, target: str, error: str | None, residual: bool) -> Edge:
+        between = list(self._between.get((source, target), {}).values())
+        residual = residual or (bool(between) and all(edge.residual for edge in between))
+        return select_edge(between, source, target, error, residual)
+
+    def declare(self, edge: Edge) -> None:
+        earlier = self._between.get((edge.source, edge.target), {}).get((edge.error, edge.residual))
+        if earlier is None or (earlier.pruned and self.is_empty(earlier)):
+            self._store(edge)
+        else:
+            self._store(self._joined(earlier, edge))
+        self._check_fit(edge)
+
+    def prune(self, edge: Edge, block: Block) -> None:
+        if self._is_whole(edge, block):
+            del self._between[edge.source, edge.target][edge.error, edge.residual]
+        elif block not in edge.pruned:
+            self._store(replace(edge, pruned=(*edge.pruned, block)))
+
+    def tune(self, edge: Edge, block: Block, options: dict[str, Any]) -> None:
+        if self._is_whole(edge, block):
+            edge = replace(edge, **options)
+            if "density" in options:
+                edge = replace(edge, densities=())
+            if edge.connect != "local":
+                edge = replace(edge, radius=Edge.radius)
+            self._store(edge)
+            self._check_fit(edge)
+        elif others := [key for key in options if key != "density"]:
+            raise TopologyError(
+                f"only density can differ within an edge, not {others[0]}: tune all of "
+                f"{edge.source} -> {edge.target}, or make the slice a group of its own"
+            )
+        elif options:
+            self._store(replace(edge, densities=(*edge.densities, (block, options["density"]))))
+
+    def is_empty(self, edge: Edge) -> bool:
+        """Whether prunes or the ban on self-loops leave nothing. Mask files are not read."""
+        if not (edge.pruned or edge.skips_diagonal):
+            return False
+        source, target = self._groups[edge.source].shape, self._groups[edge.target].shape
+        blocks = (*edge.blocks, *edge.pruned, *(block for block, _ in edge.densities))
+        if source is None or target is None or any(is_pending(sum(b, ())) for b in blocks):
+            return False
+        if edge.connect == "one_to_one" and self._misfit(edge):
+            return False
+        return Wiring(replace(edge, mask=None), source, target).expected_count() == 0
+
+    def _store(self, edge: Edge) -> None:
+        if max(map(len, (edge.blocks, edge.pruned, edge.densities))) > limits.SLICES_PER_EDGE:
+            raise TopologyError(f"an edge has at most {limits.SLICES_PER_EDGE:,} slices; use mask=")
+        self._between.setdefault((edge.source, edge.target), {})[edge.error, edge.residual] = edge
+
+    def _joined(self, earlier: Edge, edge: Edge) -> Edge:
+        """Slices that do not overlap are parts of one weight matrix."""
+        (block,) = edge.blocks
+        name = _described(edge, block)
+        if any(self._overlap(edge, block, other, unsure=False) for other in earlier.blocks):
+            if earlier.blocks != edge.blocks:
+                raise TopologyError(f"{name} is declared twice: it overlaps an earlier declaration")
+            hint = "change it with `tune`"
+            if "." in edge.source and "." in edge.target:
+                hint += "; a stack's name stands for all its members and the edges between them"
+            raise TopologyError(f"{name} is declared twice; {hint}")
+        if any(self._overlap(edge, block, cut, unsure=False) for cut in earlier.pruned):
+            raise TopologyError(f"{name} falls in a slice that is pruned; declare it before that")
+        for option, value in vars(earlier).items():
+            shared = option not in ("density", "densities", "blocks", "pruned")
+            if shared and getattr(edge, option) != value:
+                raise TopologyError(
+                    f"the slices of {edge.source} -> {edge.target} form one edge, "
+                    f"so they need the same {option}"
+                )
+        densities = earlier.densities
+        if densities or edge.density != earlier.density:
+            densities += ((block, edge.density),)
+        return replace(earlier, blocks=(*earlier.blocks, block), densities=densities)
+
+    def _is_whole(self, edge: Edge, block: Block) -> bool:
+        if block == WHOLE or edge.blocks == (block,):
+            return True
+        if not any(self._overlap(edge, block, own, unsure=True) for own in reversed(edge.blocks)):
+            raise TopologyError(f"{_described(edge, block)} lies outside the declared slices")
+        return False
+
+    def _overlap(self, edge: Edge, first: Block, second: Block, unsure: bool) -> bool:
+        """`unsure` is the answer while a shape that would decide it waits for the data."""
+        for name, a, b in zip((edge.source, edge.target), first, second, strict=True):
+            if a and b and a != b:
+                shape = self._groups[name].shape
+                if not (unsure if shape is None or is_pending(a + b) else overlap(a, b, shape)):
+                    return False
+        return True
+
+    def _extent(self, name: str, region: Region) -> Shape | None:
+        shape = self._groups[name].shape
+        return None if shape is None or is_pending(region) else extent(region, shape)
+
+    def _sizes(self, edge: Edge, block: Block) -> tuple[int, int] | None:
+        source, target = map(self._extent, (edge.source, edge.target), block)
+        return None if source is None or target is None else (prod(source), prod(target))
+
+    def _misfit(self, edge: Edge) -> str | None:
+        for block in edge.blocks:
+            if (sizes := self._sizes(edge, block)) and sizes[0] != sizes[1]:
+                return (
+                    f"{_described(edge, block)} joins neurons one to one, so its ends must be "
+                    f"of one size, not {sizes[0]} and {sizes[1]}"
+                )
+        return None
+
+    def _check_fit(self, edge: Edge) -> None:
+        if edge.connect == "one_to_one" and (misfit := self._misfit(edge)):
+            raise TopologyError(misfit)
+        if edge.mask is None:
+            return
+        if edge.connect != "dense":
+            raise TopologyError(f"a mask and connect={edge.connect} cannot be combined")
+        if self._read_masks or edge.mask.embedded:
+            edge.mask.entries  # noqa: B018 - reading it is the check while shapes are unknown
+            for block in edge.blocks:
+                if sizes := self._sizes(edge, block):
+                    edge.mask.window(sizes, edge.transpose, edge.offset)
+
+
+def _described(edge: Edge, block: Block) -> str:
+    source, target = map(region_text, block)
+    error = "" if edge.error == "forward" else f" (error={edge.error})"
+    kind = "residual edge" if edge.residual else "edge"
+    return f"the {kind} {edge.source}{source} -> {edge.target}{target}{error}"

@@ -1,0 +1,232 @@
+"""Write a Topology as .pct text that a person can read and that parses back to the same."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from itertools import groupby, product
+from typing import TYPE_CHECKING, Any
+
+from pcgraph.topology.masks import Mask
+from pcgraph.topology.options import OPTIONS
+from pcgraph.topology.parts import BACKWARD, FORWARD, Edge, EdgeKey, Group
+from pcgraph.topology.regions import WHOLE, Block, region_text
+
+if TYPE_CHECKING:
+    from pcgraph.topology.topology import Topology
+
+_DEFAULTS: dict[type, dict[str, Any]] = {
+    Group: {f.name: f.default for f in fields(Group) if f.name in OPTIONS["group"]},
+    Edge: {f.name: f.default for f in fields(Edge) if f.name in OPTIONS["edge"]},
+}
+
+
+def to_pct(topology: "Topology") -> str:
+    settings = [f"train{_options_text(topology.train)}"] if topology.train else []
+    settings += [f"mode {name}{_options_text(values)}" for name, values in topology.modes.items()]
+    sections = [_group_lines(topology), [*_edge_lines(topology), *_error_lines(topology)], settings]
+    return "\n".join("\n".join(lines) + "\n" for lines in sections if lines)
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, Mask):
+        return _quoted(value.text)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        stack, dot, member = value.partition(".")
+        plain = stack.isidentifier() and stack.isascii() and (not dot or member.isdecimal())
+        return value if plain and value.lower() not in ("true", "false") else _quoted(value)
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(value_text, value))}]"
+    return repr(value).removesuffix(".0") if isinstance(value, float) else repr(value)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _options_text(options: Mapping[str, Any]) -> str:
+    items = []
+    for key, value in options.items():
+        parts = (
+            {f"{key}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
+        )
+        items += [f"{name}={value_text(each)}" for name, each in parts.items()]
+    return f" ({', '.join(items)})" if items else ""
+
+
+def given_options(part: Group | Edge) -> dict[str, Any]:
+    """The options of a group or an edge that are not at their defaults."""
+    defaults, values = _DEFAULTS[type(part)], vars(part)
+    if values.get("sensory"):
+        defaults = defaults | {"activation": "identity"}
+    if values.get("residual"):
+        defaults = defaults | {"connect": "one_to_one"}
+    return {key: values[key] for key, default in defaults.items() if values[key] != default}
+
+
+def _group_lines(topology: "Topology") -> list[str]:
+    items = []
+    for name, group in topology.groups.items():
+        stack, dot, member = name.partition(".")
+        if member in ("", "1"):
+            shape = group.shape or group.pending_shape
+            text = stack + (value_text(shape) if shape else "")
+            text += f" * {len(topology.stacks[stack])}" if dot else ""
+            kind = "layers" if dot else "sensory" if group.sensory else "neurons"
+            items.append((kind, _options_text(given_options(group)), text))
+    return [
+        f"{kind} {', '.join(item[2] for item in run)}{options}"
+        for (kind, options), run in groupby(items, key=lambda item: item[:2])
+    ]
+
+
+def _edge_lines(topology: "Topology") -> Iterator[str]:
+    left = {edge.key: edge for edge in topology.edges}
+    yield from _assembly_lines(topology, left)
+    links: dict[tuple[str, str, str], list[Edge]] = {}
+    loops: dict[str, list[str]] = {}
+    sliced = []
+    # A pair is written from the edge that comes first, as in hidden <-> label.
+    for edge in sorted(
+        left.values(), key=lambda e: (e.error != FORWARD, e.source == topology.label)
+    ):
+        if left.pop(edge.key, None) is None:
+            continue
+        options = given_options(edge)
+        if edge.blocks != (WHOLE,):
+            sliced += [_edge_line("", edge, block, options) for block in edge.blocks]
+        elif edge.source == edge.target:
+            loops.setdefault(_options_text(options), []).append(edge.source)
+        else:
+            style = (*_pair_up(edge, options, left), _options_text(options))
+            links.setdefault(style, []).append(edge)
+    for (keyword, arrow, text), edges in links.items():
+        for groups in _chains(edges):
+            names = _with_stacks(groups, topology.stacks)
+            ends = names if keyword or len(names) > 1 else groups
+            yield f"{keyword}{f' {arrow} '.join(ends)}{text}"
+    for text, groups in loops.items():
+        yield f"recurrent {', '.join(_with_stacks(groups, topology.stacks))}{text}"
+    yield from sliced
+    for edge in topology.edges:
+        selector = {} if edge.error == FORWARD else {"error": edge.error}
+        for block, density in edge.densities:
+            yield _edge_line("tune ", edge, block, selector | {"density": density})
+        yield from (_edge_line("prune ", edge, block, selector) for block in edge.pruned)
+
+
+def _chains(edges: list[Edge]) -> Iterator[list[str]]:
+    """Cover the edges with paths, starting where none arrives."""
+    onward: dict[str, list[str]] = {}
+    for edge in edges:
+        onward.setdefault(edge.source, []).insert(0, edge.target)
+    reached = {edge.target for edge in edges}
+    for start in sorted(onward, key=reached.__contains__):
+        while onward[start]:
+            path = [start]
+            while onward.get(path[-1]):
+                path.append(onward[path[-1]].pop())
+            yield path
+
+
+def _edge_line(action: str, edge: Edge, block: Block, options: Mapping[str, Any]) -> str:
+    source, target = (
+        edge.source + region_text(block.source),
+        edge.target + region_text(block.target),
+    )
+    return f"{action}{'residual ' * edge.residual}{source} -> {target}{_options_text(options)}"
+
+
+def _pair_up(edge: Edge, options: dict[str, Any], left: dict[EdgeKey, Edge]) -> tuple[str, str]:
+    """The keyword and arrow for an edge. Takes its reverse from `left` if they can share a line."""
+    if edge.residual:
+        return "residual ", "->"
+    ways = [
+        (edge.error, "", "<->"),
+        *[(BACKWARD, "bidirectional ", "->")] * (edge.error == FORWARD),
+    ]
+    for error, keyword, arrow in reversed(ways):
+        back = left.get((edge.target, edge.source, error, False))
+        alike = back and given_options(back) | {"error": 0} == options | {"error": 0}
+        if back and alike and back.blocks == (WHOLE,) and edge.mask is None:
+            del left[back.key]
+            return keyword, arrow
+    return "", "->"
+
+
+def _with_stacks(groups: Sequence[str], stacks: Mapping[str, list[str]]) -> list[str]:
+    """Name a stack where all its members stand in order."""
+    names, index = [], 0
+    while index < len(groups):
+        stack, _, member = groups[index].partition(".")
+        whole = member == "1" and groups[index : index + len(stacks[stack])] == stacks[stack]
+        names.append(stack if whole else groups[index])
+        index += len(stacks[stack]) if whole else 1
+    return names
+
+
+def _assembly_lines(topology: "Topology", left: dict[EdgeKey, Edge]) -> Iterator[str]:
+    """Write each set of groups that are all joined both ways, and take its edges from `left`."""
+    plain = {
+        key[:2]: edge
+        for key, edge in left.items()
+        if key[2:] == (FORWARD, False)
+        and (edge.blocks, edge.connect, edge.mask) == ((WHOLE,), "dense", None)
+    }
+    partners: dict[str, list[str]] = {name: [] for name in topology.groups}
+    for source, target in plain:
+        if source != target and (target, source) in plain:
+            partners[source].append(target)
+    taken: set[str] = set()
+    for first in topology.groups:
+        clique = [first]
+        for other in partners[first] if first not in taken else ():
+            if other not in taken and all(
+                (other, g) in plain and (g, other) in plain for g in clique
+            ):
+                clique.append(other)
+        # `assembly` gives a lone neuron no edge to itself, so there would be none to tune.
+        looped = [name for name in clique if not _is_lone(topology.groups[name])]
+        loops = {name for name in clique if (name, name, FORWARD, False) in left}
+        regular = all(name in looped and (name, name) in plain for name in loops)
+        if regular and len(clique) >= (2 if loops else 3):
+            taken.update(clique)
+            pairs = [pair for pair in product(clique, repeat=2) if pair in plain]
+            yield from _assembly(topology, clique, [left.pop(plain[pair].key) for pair in pairs])
+            yield from (f"prune {name} -> {name}" for name in looped if name not in loops)
+
+
+def _is_lone(group: Group) -> bool:
+    return group.shape is not None and group.size == 1
+
+
+def _assembly(topology: "Topology", groups: list[str], edges: list[Edge]) -> Iterator[str]:
+    given = [given_options(edge) for edge in edges]
+    shared = {k: v for k, v in given[0].items() if all(other.get(k) == v for other in given)}
+    sensory = {name for name in groups if topology.groups[name].sensory}
+    inner = [edge.source not in sensory and edge.target not in sensory for edge in edges]
+    densities = {edge.density for edge, free in zip(edges, inner, strict=True) if free}
+    stated = shared | ({"keep_sensory": False} if sensory and "density" in shared else {})
+    thinned = {"density": densities.pop()} if len(densities) == 1 and densities != {1} else {}
+    names = ", ".join(_with_stacks(groups, topology.stacks))
+    yield f"assembly {names}{_options_text(thinned | stated)}"
+    for edge, options, free in zip(edges, given, inner, strict=True):
+        own = {k: v for k, v in options.items() if k not in shared and not (free and k in thinned)}
+        if own:
+            yield _edge_line("tune ", edge, WHOLE, own)
+
+
+def _error_lines(topology: "Topology") -> Iterator[str]:
+    by_name: dict[str, dict[str, float | None]] = {}
+    for error in topology.errors.values():
+        by_name.setdefault(error.name, {})[error.group] = error.precision
+    for name, precisions in by_name.items():
+        ((usual, times),) = Counter(precisions.values()).most_common(1)
+        if usual is not None and 2 * times > len(precisions):
+            yield f"error {name}{_options_text({'precision': usual})}"
+        else:
+            usual = None
+        for group, precision in precisions.items():
+            if precision != usual:
+                yield f"error {name} of {group}{_options_text({'precision': precision or 'auto'})}"
