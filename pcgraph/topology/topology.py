@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from pcgraph.errors import TopologyError
+from pcgraph.topology import exports
 from pcgraph.topology.lookup import members, select_edge, stacks_of
 from pcgraph.topology.parts import Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
@@ -15,6 +16,7 @@ from pcgraph.topology.printing import to_pct
 from pcgraph.topology.wiring import Wiring
 
 if TYPE_CHECKING:
+    from networkx import DiGraph, MultiDiGraph
     from scipy.sparse import csr_array
 
 
@@ -150,6 +152,41 @@ class Topology:
         return to_pct(self)
 
     __str__ = to_pct
+
+    @property
+    def graph(self) -> "MultiDiGraph":
+        """A new NetworkX graph with a node a group and an edge an edge."""
+        return exports.group_graph(self)
+
+    def to_networkx(self, *, neurons: bool = False, seed: int = 0) -> "DiGraph":
+        """The graph of the groups, or with `neurons` that of `mask(seed)`."""
+        return exports.neuron_graph(self, seed) if neurons else self.graph
+
+    def to_graphml(self, *, neurons: bool = False, seed: int = 0) -> str:
+        return exports.graphml(self.to_networkx(neurons=neurons, seed=seed))
+
+    def to_dot(self) -> str:
+        """The graph of the groups, for Graphviz."""
+        return exports.dot(self)
+
+    @staticmethod
+    def from_mask(mask: Any, groups: Mapping[str, Any], **keywords: Any) -> "Topology":
+        """A network from an N x N matrix or a mask file. See `importing.from_mask`."""
+        from pcgraph.topology.importing import from_mask
+
+        return from_mask(mask, groups, **keywords)
+
+    @staticmethod
+    def from_networkx(graph: Any, groups: Any = None, **keywords: Any) -> "Topology":
+        """A network from a graph of neurons or of groups. See `importing.from_networkx`."""
+        from pcgraph.topology.importing import from_networkx
+
+        return from_networkx(graph, groups, **keywords)
+
+    def _repr_png_(self) -> bytes:
+        from pcgraph.drawing import png
+
+        return png(self)
 
     def __repr__(self) -> str:
         return f"<Topology of {len(self.groups)} groups and {len(self.edges)} edges>"

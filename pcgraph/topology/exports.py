@@ -1,0 +1,75 @@
+"""A Topology as a NetworkX graph, as GraphML and as DOT."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from pcgraph.topology.parts import FORWARD, Group
+from pcgraph.topology.printing import given_options
+
+if TYPE_CHECKING:
+    from networkx import DiGraph, MultiDiGraph
+
+    from pcgraph.topology.topology import Topology
+
+
+def group_graph(topology: "Topology") -> "MultiDiGraph":
+    import networkx
+
+    graph = networkx.MultiDiGraph()
+    for name, group in topology.groups.items():
+        sizes = {"shape": group.shape, "size": group.size} if group.shape else {}
+        graph.add_node(
+            name,
+            sensory=group.sensory,
+            **{"activation": group.activation} | sizes | given_options(group),
+        )
+    for edge in topology.edges:
+        data = {"error": edge.error, "residual": edge.residual} | given_options(edge)
+        data |= {"mask": edge.mask.text} if edge.mask else {}
+        key = f"{'residual ' * edge.residual}{edge.error}"
+        graph.add_edge(edge.source, edge.target, key, **data, sliced=edge.sliced)
+    return graph
+
+
+def neuron_graph(topology: "Topology", seed: int) -> "DiGraph":
+    import networkx
+
+    graph = networkx.DiGraph()
+    for name, span in topology.spans.items():
+        graph.add_nodes_from(span, group=name, sensory=topology.groups[name].sensory)
+    sources, targets = topology.mask(seed).nonzero()
+    graph.add_edges_from(zip(sources.tolist(), targets.tolist(), strict=True))
+    return graph
+
+
+def graphml(graph: "DiGraph") -> str:
+    """Changes `graph`: GraphML holds no lists, and needs an id of its own for each edge."""
+    import networkx
+
+    for *_, data in (*graph.nodes(data=True), *graph.edges(data=True)):
+        data.update({k: json.dumps(v) for k, v in data.items() if isinstance(v, tuple)})
+    if graph.is_multigraph():
+        edges = [(*ends, index, data) for index, (*ends, data) in enumerate(graph.edges(data=True))]
+        graph.clear_edges()
+        graph.add_edges_from(edges)
+    return "\n".join(networkx.generate_graphml(graph)) + "\n"
+
+
+def dot(topology: "Topology") -> str:
+    """Names are identifiers and digits, so quotes are all that they need."""
+    lines = ["digraph {", "    rankdir=LR"]
+    for name, group in topology.groups.items():
+        shape = "box" if group.sensory else "ellipse"
+        lines.append(f'    "{name}" [label="{name}\\n{shape_text(group)}", shape={shape}]')
+    for edge in topology.edges:
+        notes: list[Any] = [edge.error] * (edge.error != FORWARD) + [edge.density] * (
+            edge.density != 1
+        )
+        style = "dotted" if edge.residual else "solid" if edge.error == FORWARD else "dashed"
+        label = " ".join(map(str, notes))
+        lines.append(f'    "{edge.source}" -> "{edge.target}" [label="{label}", style={style}]')
+    return "\n".join([*lines, "}\n"])
+
+
+def shape_text(group: Group) -> str:
+    return " x ".join(f"{length:,}" for length in group.shape) if group.shape else "from data"
