@@ -24,9 +24,9 @@ class Epoch:
     test: dict[str, Any] = field(default_factory=dict)
     """Metrics on held-out data, where a callback measured them."""
     trace: dict[str, list[float]] = field(default_factory=dict)
-    """In a traced fit: the energy of each error at each step of the last batch."""
+    """In a traced fit: the energy of each error at each step of the middle batch."""
     update_sizes: dict[str, float] = field(default_factory=dict)
-    """In a traced fit: the size of each edge's update in the last batch."""
+    """In a traced fit: the size of each edge's update in the middle batch."""
 
 
 class Callback:

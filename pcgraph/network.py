@@ -154,6 +154,8 @@ class Network(engine.Circuit):
                 if np.prod(shape) != sizes.get(name):
                     raise ModelFileError(f"its scaling does not fit the group '{name}'")
         if params:
+            for key in (key for key in params if not key.startswith(("train.", "mode."))):
+                raise UsageError(f"a saved model takes only train.* and mode.*, not '{key}'")
             topology = parse(saved["topology"], params=params)
         try:
             net = cls(topology, stored=container.weights(tensors), **(stated | options))

@@ -52,7 +52,7 @@ class Trainer(Learner):
         """Train on arrays, a mapping, a data frame, a Dataset or a DataLoader; return the epochs.
 
         The first fit sets the network's `encoding`, and later ones keep it. `trace` records the
-        last batch of each epoch. With `resume`, a fit goes on from `checkpoint` if that exists,
+        middle batch of each epoch. With `resume`, a fit goes on from `checkpoint` if that exists,
         and ends with the very weights of an unbroken one.
         """
         if resume and checkpoint is None:
@@ -110,7 +110,7 @@ class Trainer(Learner):
         tally = _Tally(self.net, epoch)
         stride = -(-batches.count // _MEASURED_BATCHES)
         for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
-            traced = trace and index == batches.count - 1
+            traced = trace and index == batches.count // 2
             result = self.step(values, known=known or None, trace=traced)
             epoch.items += len(next(iter(values.values())))
             if index % stride == 0:

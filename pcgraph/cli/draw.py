@@ -1,5 +1,6 @@
 """`pcgraph draw`: a picture of a topology."""
 
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,7 @@ def draw(
         Path | None, Option("--out", "-o", help="A .png or .svg file.", show_default="NAME.png")
     ] = None,
     settings: arguments.Settings = None,
+    seed: Annotated[int, Option(min=0, help="Of the random masks.")] = 0,
     data: arguments.Data = None,
     label: arguments.Label = None,
 ) -> None:
@@ -22,4 +24,10 @@ def draw(
         from pcgraph import drawing
 
         topology = arguments.sized_topology(source, settings, data, label)
-        drawing.draw(topology, out)
+        path = drawing.draw(topology, out or _unused_name(Path(source).stem), seed)
+        console.say(f"the drawing is in {path}")
+
+
+def _unused_name(stem: str) -> Path:
+    paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.png") for number in count(1))
+    return next(path for path in paths if not path.exists())

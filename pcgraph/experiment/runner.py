@@ -125,6 +125,8 @@ class Run:
                 self.items.need_trained()
             elif mode != "generate":
                 self.net.encoding.encode(self.items.need_test(), slice(1), clamp)
+            elif examples := self.items.trained or self.items.test:
+                self.net.encoding.encode(examples, slice(1))
 
 
 def _encoding_of_pixels(topology: Topology, items: Dataset) -> Encoding:

@@ -42,7 +42,7 @@ def energy_trace(trace: Mapping[str, ArrayLike]) -> Figure:
 
 
 def update_sizes(history: Sequence["Epoch"]) -> Figure:
-    """The size of each edge's update in the last batch of each epoch of a traced fit."""
+    """The size of each edge's update in the middle batch of each epoch of a traced fit."""
     traced = [epoch for epoch in history if epoch.update_sizes]
     edges = traced[0].update_sizes if traced else {}
     curves = {edge: [epoch.update_sizes[edge] for epoch in traced] for edge in edges}

@@ -46,7 +46,7 @@ def comparison(
     if original is not None:
         difference = np.abs(tiles["answer"] - tiles["original"]).mean(axis=-1)
         tiles["difference"] = colormaps["inferno"](difference)[..., :3]
-    with canvas(title, max(5.5, 1 + 0.9 * columns), 0.5 + 0.9 * len(tiles)) as figure:
+    with canvas(title, max(6, 1.4 + 0.9 * columns), 0.5 + 0.9 * len(tiles)) as figure:
         axes = figure.subplots()
         axes.imshow(
             np.concatenate([_strip(row, columns) for row in tiles.values()]),

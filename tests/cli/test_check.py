@@ -76,8 +76,10 @@ def test_fmt_keeps_comments_and_changes_nothing_if_a_file_is_wrong(pcg):
 
 
 @pytest.mark.parametrize(
-    ("options", "path", "mark"), [("", "both.png", b"PNG"), ("--out net.svg", "net.svg", b"<svg")]
+    ("options", "path", "mark"), [("", "both-2.png", b"PNG"), ("--out net.svg", "net.svg", b"<svg")]
 )
 def test_draw_writes_a_picture(pcg, options, path, mark):
+    Path("both.png").write_text("precious")
     assert pcg(f"draw both.pct {options}").code == 0
     assert mark in Path(path).read_bytes()[:500]
+    assert Path("both.png").read_text() == "precious"

@@ -138,6 +138,8 @@ def test_103_items_give_the_same_at_any_batch(pcg):
     for other in others:
         assert other["classify"] == first["classify"]
         assert other["complete"] == pytest.approx(first["complete"], rel=1e-5)
+    assert pcg(f"{line} --set mode.complete.steps=0").metrics["complete"] != first["complete"]
+    assert "takes only train.* and mode.*, not 'width'" in pcg(f"{line} --set width=3").err
     assert len(rows_of("1/predictions.csv")) == 103
     assert (
         rows_of("1/predictions.csv")
