@@ -23,6 +23,8 @@ from pcgraph.topology import options
 
 # An energy costs a pass over all edges, so a long epoch measures only so many of its batches.
 _MEASURED_BATCHES = 16
+# About what the default epochs come to on the packaged sample.
+_ENOUGH_UPDATES, _ENOUGH_SAMPLES = 750, 100_000
 
 OnEpoch = Callable[["Trainer", Epoch], object]
 
@@ -35,6 +37,7 @@ class Trainer(Learner):
         self.net = net
         self.history: list[Epoch] = []
         """The epochs of every fit so far."""
+        self._epochs_chosen = "epochs" in net.topology.train or settings.get("epochs") is not None
         self._stopping = False
 
     def fit(
@@ -57,7 +60,7 @@ class Trainer(Learner):
         """
         if resume and checkpoint is None:
             raise UsageError("resume needs the checkpoint's path, as checkpoint=")
-        epochs = options.checked("train", {"epochs": epochs}).get("epochs", self.settings.epochs)
+        epochs = options.checked("train", {"epochs": epochs}).get("epochs")
         source = as_source(data if labels is None else (data, labels))
         hooks = [hook if isinstance(hook, Callback) else _Function(hook) for hook in callbacks]
         earlier = len(self.history)
@@ -65,6 +68,7 @@ class Trainer(Learner):
 
         with self._adopting(source, target) as encoding:
             batches = Batches(source, encoding, self.settings.batch)
+            epochs = self._epochs_for(source, batches) if epochs is None else epochs
             self.begin(epochs * batches.count)
             checkpoints = None
             if checkpoint is not None:
@@ -88,6 +92,14 @@ class Trainer(Learner):
     def stop(self) -> None:
         """From a callback: end the fit after this epoch."""
         self._stopping = True
+
+    def _epochs_for(self, source: Dataset | Stream, batches: Batches) -> int:
+        """Unless they were chosen, enough epochs that a small data set is learned too."""
+        if self._epochs_chosen or not isinstance(source, Dataset):
+            return self.settings.epochs
+        updates = batches.count * (self.settings.steps if self.settings.rule == "cpc" else 1)
+        enough = min(_ENOUGH_UPDATES // max(updates, 1), _ENOUGH_SAMPLES // len(source))
+        return max(self.settings.epochs, enough)
 
     @contextmanager
     def _adopting(self, source: Dataset | Stream, target: Any) -> Iterator[Encoding]:

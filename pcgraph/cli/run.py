@@ -9,7 +9,8 @@ from typer import Option
 
 from pcgraph.cli import arguments, console
 from pcgraph.cli.arguments import DATA, ENGINE
-from pcgraph.errors import DivergenceError, PCGraphError, UsageError
+from pcgraph.errors import DivergenceError, PCGraphError, TopologyError, UsageError
+from pcgraph.saving.paths import is_saved_model
 
 if TYPE_CHECKING:
     from pcgraph.experiment import Run, RunFolder
@@ -75,11 +76,14 @@ def run(
     """Train a topology, or open a saved model, and then query it."""
     given = dict(locals())
     with console.reporting():
+        params = arguments.params_of(settings)
+        if not is_saved_model(source):
+            _refuse_early(source, params, backend)
         from pcgraph.experiment import Run, RunFolder, RunOptions
 
         own = ("source", "settings", "out", "as_json", "resume")
         keywords = {name: value for name, value in given.items() if name not in own}
-        job = Run(source, RunOptions(**keywords, params=arguments.params_of(settings)))
+        job = Run(source, RunOptions(**keywords, params=params))
         if resume and job.trainer is None:
             raise UsageError("--resume goes with the command that began the run, not with a model")
         if out is None:
@@ -95,6 +99,19 @@ def run(
         else:
             _show_metrics(job.metrics)
         console.say(f"results are in {folder.path}")
+
+
+def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
+    """Report a mistake, or a network too large for any data, without waiting for torch."""
+    from pcgraph import language, recipes
+
+    groups = language.load(source, params=params).groups.values()
+    least = {group.name: (1,) for group in groups if group.sensory and group.shape is None}
+    try:
+        smallest = language.load(source, params=params, shapes=least)
+    except TopologyError:
+        return  # it slices a group whose shape only the data can tell
+    recipes.refuse_if_too_large(smallest, backend, 4)
 
 
 def _introduce(job: "Run") -> None:

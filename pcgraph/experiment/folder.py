@@ -135,7 +135,8 @@ class RunFolder:
         from pcgraph import pictures
 
         # No mode can have a hyphen in its name, so these never take a mode's place.
-        self._write_picture("energy-curves", pictures.training_curves(run.history))
+        if len(run.history) > 1 or not run.history[-1].trace:
+            self._write_picture("energy-curves", pictures.training_curves(run.history))
         if run.history[-1].trace:
             self._write_picture("energy-trace", pictures.energy_trace(run.history[-1].trace))
             self._write_picture("update-sizes", pictures.update_sizes(run.history))

@@ -54,9 +54,11 @@ class Run:
     def train(self, callbacks: Iterable[Callback | OnEpoch] = (), **saving: Any) -> None:
         """Fit the network, unless it is a saved one. Takes `checkpoint` and `resume`."""
         if self.trainer is not None:
-            hooks = [self._evaluate, *callbacks]
+            hooks, settings = [self._evaluate, *callbacks], self.trainer.settings
+            # Where all of the training is one batch, its steps are the only curve there is.
+            trace = self.options.trace or (settings.batch, settings.epochs) == ("full", 1)
             self.history = self.trainer.fit(
-                self.items.trained, callbacks=hooks, trace=self.options.trace, **saving
+                self.items.trained, callbacks=hooks, trace=trace, **saving
             )
 
     def answers(self, on_mode: OnMode | None = None) -> Iterator[tuple[str, Outcome]]:

@@ -42,21 +42,27 @@ def _restore(
     graded: bool,
 ) -> Outcome:
     group = query.input
-    images, errors = np.empty(0), np.empty(len(items))
+    images, errors, graded_errors = np.empty(0), np.empty(len(items)), np.empty(len(items))
+    low, high = query.topology.group(group).range
     shown: dict[str, list[np.ndarray]] = {"original": [], "cue": []}
     for whole, cue in zip(query.chunks({group: items}), cues, strict=True):
-        answer = encoding.decode(group, restored(cue))
-        original = encoding.decode(group, whole.with_gaps(group))
+        values, true_values = restored(cue), whole.with_gaps(group)
+        answer, original = encoding.decode(group, values), encoding.decode(group, true_values)
         if not images.size:
             images = np.empty((len(items), *answer.shape[1:]), answer.dtype)
         images[cue.rows], errors[cue.rows] = answer, squared_errors(answer, original)
+        graded_errors[cue.rows] = errors[cue.rows]
+        if encoding.image_shape(group) is None:  # the grades' bounds are for a scale of 0 to 1
+            graded_errors[cue.rows] = squared_errors(values, true_values) / (high - low) ** 2
         if cue.rows.start < PICTURED_ITEMS:
             shown["original"].append(original)
             shown["cue"].append(encoding.decode(group, cue.with_gaps(group)))
 
     metrics = mean("mse", errors)
     if graded:
-        metrics |= {grade: float(np.mean(errors <= bound)) for grade, bound in _GRADES.items()}
+        metrics |= {
+            grade: float(np.mean(graded_errors <= bound)) for grade, bound in _GRADES.items()
+        }
     positions = np.arange(len(items)) if items.positions is None else items.positions
     pictured = {name: np.concatenate(parts)[:PICTURED_ITEMS] for name, parts in shown.items()}
     return Outcome(

@@ -67,6 +67,13 @@ def test_each_kind_of_data_is_learned(data):
     assert net.classify(unseen).tolist() == labels.tolist()
 
 
+def test_a_small_data_set_is_learned_with_no_settings():
+    net = network("sensory image, label\nneurons hidden[16]\nimage -> hidden -> label")
+    assert len(pcgraph.Trainer(net).fit(IMAGES, LABELS)) == 750
+    assert net.classify(IMAGES).tolist() == LABELS.tolist()
+    assert len(pcgraph.Trainer(net, epochs=10).fit(IMAGES, LABELS)) == 10
+
+
 def test_callbacks_see_each_batch_and_can_stop_the_fit():
     events = []
 

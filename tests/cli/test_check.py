@@ -8,7 +8,7 @@ import pytest
 
 import pcgraph
 
-CHECK_WITHOUT_TORCH = """
+WITHOUT_TORCH = """
 import runpy, sys
 try:
     runpy.run_module("pcgraph", run_name="__main__")
@@ -18,11 +18,21 @@ finally:
 
 
 def test_check_imports_no_torch_and_sizes_a_shipped_topology_as_for_mnist(tmp_path):
-    command = [sys.executable, "-c", CHECK_WITHOUT_TORCH, "check", "bpcn", "--set", "width=8"]
+    command = [sys.executable, "-c", WITHOUT_TORCH, "check", "bpcn", "--set", "width=8"]
     ending = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ending.returncode == 0, ending.stderr
     assert "as for MNIST" in ending.stderr
     assert f"{2 * (784 * 8 + 8 * 8 + 8 * 10):,} weights" in ending.stdout
+
+
+def test_a_network_too_large_is_refused_with_its_estimate_before_torch_is_imported(pcg):
+    line = "bpcn --set width=2000000"
+    ending = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, "run", *line.split()], capture_output=True, text=True
+    )
+    checked = pcg(f"check {line}")
+    assert ending.returncode == checked.code == 2
+    assert all(re.search(r"needs about [\d,.]+ GB", text) for text in (ending.stderr, checked.err))
 
 
 def test_check_counts_what_the_network_holds(pcg):

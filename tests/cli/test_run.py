@@ -119,7 +119,7 @@ def test_a_files_own_mode(pcg):
 def test_classify_clamps_every_input_group(pcg):
     Path("two.pct").write_text(
         "sensory junk (field=junk)\nsensory label (field=labels)\nsensory image (field=images)\n"
-        "junk -> label\nimage -> label\ntrain (lr=0.05)"
+        "junk -> label\nimage -> label\ntrain (lr=0.05, epochs=10)"
     )
     np.savez("two", junk=np.random.default_rng(0).random((103, 2)), images=TEST, labels=TEST_LABELS)
     assert pcg("run two.pct --data two.npz --json").metrics["classify"]["accuracy"] == 1
@@ -200,6 +200,18 @@ def test_class_names_are_shown_as_text(pcg):
     ending = pcg("run both.pct --data odd.npz")
     assert ending.code == 0
     assert all(name in ending.out for name in names)
+
+
+def test_a_table_is_recalled_in_its_units_and_graded_whatever_they_are(pcg):
+    Path("memory.pct").write_text("sensory row\nrecurrent row\ntrain (lr=0.05, epochs=100)")
+    table = np.linspace(0, 1, 20)[:, None] * [1, 2, 3, -4]
+    scores = {}
+    for unit in (1, 1000):
+        np.savetxt("table.csv", table * unit, delimiter=",", header="a,b,c,d", comments="")
+        scores[unit] = pcg(f"run memory.pct --data table.csv --out {unit} --json").metrics["recall"]
+    mse = np.mean((np.load("1000/recall.npz")["images"] - 1000 * table) ** 2)
+    assert scores[1000] == pytest.approx(scores[1] | {"mse": mse}, rel=1e-2)
+    assert scores[1000]["correct"] > 0.5
 
 
 def test_the_log_has_a_line_an_epoch(pcg):
