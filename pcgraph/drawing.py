@@ -77,8 +77,15 @@ def _layers(topology: Topology) -> tuple[dict[str, int], list[list[str]]]:
     graph.add_nodes_from(topology.groups)
     first = topology.input or next(iter(topology.groups))
     distance = networkx.single_source_shortest_path_length(graph, first)
-    last = {topology.label: 1}
-    names = sorted(topology.groups, key=lambda g: (last.get(g, 0), distance.get(g, len(graph))))
+    directed = networkx.DiGraph((e.source, e.target) for e in topology.edges)
+    directed.add_nodes_from(topology.groups)
+    cycles = networkx.condensation(directed)
+    stage = {cycle: rank for rank, cycle in enumerate(networkx.topological_sort(cycles))}
+    cycle_of = cycles.graph["mapping"]
+    names = sorted(
+        topology.groups,
+        key=lambda g: (stage[cycle_of[g]], g == topology.label, distance.get(g, len(graph))),
+    )
     order = {name: rank for rank, name in enumerate(names)}
     onward = networkx.DiGraph(sorted(e, key=order.__getitem__) for e in graph.edges if e[0] != e[1])
     onward.add_nodes_from(names)
@@ -100,7 +107,8 @@ def _positions(topology: Topology, layers: list[list[str]]) -> dict[str, np.ndar
     names = [name for layer in layers for name in layer]
     pairs = {frozenset((e.source, e.target)) for e in topology.edges if e.source != e.target}
     if len(layers) > 6 or (len(names) > 2 and len(pairs) > 0.8 * len(names) * (len(names) - 1) / 2):
-        angles = np.pi - 2 * np.pi * (np.arange(len(names)) - 0.5) / len(names)
+        gap = max(1 / len(names), 0.1)  # between the first group and the last
+        angles = np.pi - 2 * np.pi * np.linspace(gap / 2, 1 - gap / 2, len(names))
         return dict(zip(names, np.c_[np.cos(angles), 0.9 * np.sin(angles)], strict=True))
     return {
         name: np.array([(2 * column + 1) / len(layers) - 1, 1 - (2 * row + 1) / len(layer)]) * 1.25
@@ -117,7 +125,7 @@ def _draw_graph(
     at = _positions(topology, layers)
     few = len(at) <= _LABELLED_GROUPS
     boxes = {}
-    for index, (name, place) in enumerate(at.items()):
+    for index, (name, (x, y)) in enumerate(at.items()):
         group = topology.groups[name]
         style = {
             "boxstyle": "round,pad=0.45",
@@ -127,13 +135,12 @@ def _draw_graph(
         if few or (group.sensory and index in (0, len(at) - 1)):
             text = f"{name[:20]}\n{shape_text(group)}"
             size = 10 if len(at) < 5 else 7.5
-            label = axes.text(
-                *place, text, ha="center", va="center", size=size, bbox=style, zorder=4
-            )
+            label = axes.text(x, y, text, ha="center", va="center", size=size, bbox=style, zorder=4)
             boxes[name] = label.get_bbox_patch()
     if not few:
         fills = [_SENSORY if topology.groups[name].sensory else _FREE for name in at]
-        axes.scatter(*np.transpose(list(at.values())), s=24, c=fills, edgecolors="0.4", zorder=3)
+        across, down = np.transpose(list(at.values()))
+        axes.scatter(across, down, s=24, c=fills, edgecolors="0.4", zorder=3)
     if len(kinds) > _ARROWS or not few:
         lines = [(at[edge.source], at[edge.target]) for edge in kinds]
         shown = slice(None, None, len(lines) // 3000 + 1)
@@ -150,8 +157,12 @@ def _draw_graph(
         skips = abs(column[edge.source] - column[edge.target]) > 1 and abs(start[1] - end[1]) < 1e-9
         bend = 0.2 * (ends in paired) + 0.5 * bends[ends] + 0.3 * (skips and start[1] == 0)
         if edge.source == edge.target:
-            side = np.array([0.06, 0.0])
-            start, end, bend = start - side, start + side, 4 + 2 * bends[ends]
+            up = -1 if start[1] < -0.1 else 1
+            side, rim = (
+                np.array([0.06 * up, 0]),
+                np.array([0, (0.11 if len(at) < 5 else 0.08) * up]),
+            )
+            start, end, bend = start + rim - side, start + rim + side, 2.2 + bends[ends]
         arrow = FancyArrowPatch(
             tuple(start),
             tuple(end),
@@ -160,8 +171,8 @@ def _draw_graph(
             mutation_scale=12,
             color=_COLOURS[kind],
             linestyle="--" if edge.density < 1 else "-",
-            patchA=boxes[edge.source],
-            patchB=boxes[edge.target],
+            patchA=None if edge.source == edge.target else boxes[edge.source],
+            patchB=None if edge.source == edge.target else boxes[edge.target],
             zorder=5,  # after the boxes, whose outlines are known only once they are drawn
         )
         axes.add_patch(arrow)
@@ -199,7 +210,7 @@ def _coverage(
     ends = topology.groups[edge.source], topology.groups[edge.target]
     waiting = any(group.shape is None for group in ends)
     if edge.connect == "one_to_one" and (waiting or not edge.sliced):
-        return _shares(*[np.arange(_PIXELS)] * 2, (_PIXELS, _PIXELS), pixels) > 0
+        return _shares(np.arange(_PIXELS), np.arange(_PIXELS), (_PIXELS, _PIXELS), pixels) > 0
     plain = edge.connect == "dense" and edge.mask is None and not edge.sliced
     if waiting or (plain and edge.density == 1 and not edge.skips_diagonal):
         return _strength(edge.density)

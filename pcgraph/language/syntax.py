@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark.lark import PostLex
 
 from pcgraph.errors import unknown
 from pcgraph.language.source import Source
@@ -54,10 +55,19 @@ class _Stop(Exception):
         self.mistake = Mistake(token, cause)
 
 
+class _AnyLineMayEnd(PostLex):
+    """Lets the lexer pass a line break anywhere; `read` drops those inside brackets."""
+
+    always_accept = ("_NEWLINE",)
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        return stream
+
+
 @cache
 def _lark() -> Lark:
     grammar = (GRAMMARS / "pct.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start=["start", "value"])
+    return Lark(grammar, parser="lalr", start=["start", "value"], postlex=_AnyLineMayEnd())
 
 
 def read(source: Source, start: str = "start") -> tuple[Any, list[Token]]:

@@ -111,9 +111,8 @@ def from_networkx(
     placed = set()
     for node in (node for own in members.values() for node in own):
         if node not in nodes or node in placed:
-            raise TopologyError(
-                f"the node {shown(node)} is {'in two groups' if node in placed else 'not in the graph'}"
-            )
+            fault = "in two groups" if node in placed else "not in the graph"
+            raise TopologyError(f"the node {shown(node)} is {fault}")
         placed.add(node)
     for node in node_order(node for node in nodes if node not in placed):
         name = nodes[node].get("group", "pool") if groups is None else "pool"

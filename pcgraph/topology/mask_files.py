@@ -1,6 +1,5 @@
 """Read a connection matrix from an array, a NumPy or SciPy file, GraphML or an edge list."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,18 +9,7 @@ import numpy as np
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology import limits
-
-_EDGE_LIST = (
-    "an edge list has a source's number, a target's number and perhaps a weight on each line "
-    "(for named neurons use GraphML, and for a matrix .npy)"
-)
-_MOST_HEADINGS = 5
-_NEURON = r'"?(\d{1,9})(?:[.,]0+(?=[;\t"])|\.0+)?"?'
-_GAP = r"(?:\s*[,;|]\s*|\s+)"
-_PAIR = re.compile(rf'{_NEURON}{_GAP}{_NEURON}(?:{_GAP}"?(\{{.*\}}|[^\s,;"]+)"?)?')
-_ZERO = re.compile(r"[-+]?0*\.?0+(e[-+]?\d+)?")
-_NUMBER_FIRST = re.compile(rf'"?-?[\d.]+(e[-+]?\d+)?"?({_GAP}|$)')
-_TARGET_FIRST = re.compile(r'"?(target|to|post|dst)(\b|_|syn)', re.IGNORECASE)
+from pcgraph.topology.edge_lists import read_pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,25 +101,8 @@ def _read_graphml(path: Path) -> Entries:
 
 
 def _read_edge_list(path: Path) -> Entries:
-    """A line is `source target`, as neuron numbers; a third cell of 0 means no connection."""
-    pairs: list[tuple[int, int]] = []
-    headings = 0
     with path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            if not (text := line.partition("#")[0].strip(" \t\n,;")):
-                continue
-            if row := _PAIR.fullmatch(text):
-                if not _ZERO.fullmatch(row[3] or ""):
-                    pairs.append((int(row[1]), int(row[2])))
-            elif pairs or headings == _MOST_HEADINGS or _NUMBER_FIRST.match(text):
-                raise TopologyError(f"line {number} is {text[:40]!r}, but {_EDGE_LIST}")
-            elif _TARGET_FIRST.match(text):
-                raise TopologyError(f"line {number} puts the target first, but {_EDGE_LIST}")
-            else:
-                headings += 1
-    if not pairs:
-        raise TopologyError(f"it lists no connection; {_EDGE_LIST}")
-    rows, columns = np.array(pairs).T
+        rows, columns = np.array(read_pairs(lines)).T
     entries = _in_row_order((rows.max() + 1, columns.max() + 1), rows, columns)
     return replace(entries, open_ended=True)
 

@@ -198,7 +198,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "clamp": _names,
         "read": _names,
         "start": _start,
-        "solver": word("gd", "nesterov"),
+        "solver": word("gd", "cg"),
         "steps": _natural,
         "step_size": _step_size,
         "tolerance": number(0),
