@@ -14,7 +14,7 @@ topology = (
     .sensory("label", 10)
     .neurons("pool", NEURONS)
     .connect("image", "pool", "label")
-    .recurrent("pool", mask=networkx.to_scipy_sparse_array(graph))
+    .recurrent("pool", mask=networkx.to_scipy_sparse_array(graph), init=0.01)
     .build()
 )
 print(f"{topology.connection_count(topology.edge('pool', 'pool')):,} connections in the pool")
