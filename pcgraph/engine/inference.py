@@ -9,15 +9,15 @@ from pcgraph.engine.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
 from pcgraph.engine.relaxation import Relaxation, blame, describe, is_finite
 from pcgraph.engine.result import Result
 from pcgraph.engine.solvers import Solver
+from pcgraph.engine.solvers.conjugate import FLOOR, Conjugate
 from pcgraph.engine.solvers.curvature import Curvature
 from pcgraph.engine.solvers.descent import Descent
 from pcgraph.engine.solvers.folding import Fold, find_folds
 from pcgraph.engine.solvers.followers import Followers
-from pcgraph.engine.solvers.nesterov import Nesterov
 from pcgraph.engine.starts import Start, begin
 from pcgraph.engine.state import State
 from pcgraph.engine.wiring import Wiring
-from pcgraph.errors import DivergenceError, UsageError, unknown
+from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.plan.nodes import Value, if_less, is_zero, sum_neurons
 from pcgraph.plan.program import Loop
 from pcgraph.topology.options import checked
@@ -28,7 +28,7 @@ _MOST_STEPS = 1000
 @dataclass(frozen=True)
 class _Settings:
     start: str = "sweep"
-    solver: str = "nesterov"
+    solver: str = "cg"
     steps: int | None = None
     step_size: float | str = "auto"
     tolerance: float = 1e-6
@@ -45,9 +45,6 @@ class _Query:
         self._steps = _MOST_STEPS if settings.steps is None else settings.steps
         self._folds: list[Fold] = []
         self._curvature: Curvature | None = None
-        errors = {name for _, name in circuit.topology.errors}
-        for name in dict(settings.precision).keys() - errors:
-            raise UsageError(unknown("error", name, errors))
         read = [self._topology.group(name).name for name in settings.read or self._topology.groups]
 
         wiring = Wiring(circuit, dict(settings.precision))
@@ -89,15 +86,15 @@ class _Query:
             gain += sum_neurons(gradient * gradient, end.wiring.sizes[name])
         if is_zero(gain) or not self._steps:
             return float(is_zero(gain))
-        slack = (end.energy() + start.state.energy() * 1e-6) * self._settings.tolerance
+        slack = (end.energy() + start.state.energy() * FLOOR) * self._settings.tolerance
         return if_less(slack, gain * step_size, 0.0, 1.0)
 
     def _search(self, start: Start) -> tuple[Solver, Loop, Value, Value]:
         """Until each sample stalls, for at most `steps` steps."""
-        followers, accelerated = Followers(start), self._settings.solver == "nesterov"
+        followers, accelerated = Followers(start), self._settings.solver == "cg"
         _, step_sizes = self._step_sizes(start, followers.leaders, per_neuron=accelerated)
-        solver = Nesterov(
-            start, followers, step_sizes, self._settings.tolerance, momentum=accelerated
+        solver = Conjugate(
+            start, followers, step_sizes, self._settings.tolerance, conjugate=accelerated
         )
         if solver.at_rest:
             self._steps, self._curvature = 0, None

@@ -1,7 +1,9 @@
 """How an error compares a group's value `x` with the `drive` that its edges and bias add up to."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
+from pcgraph.engine.activations import Activation
 from pcgraph.plan.nodes import Value, sum_neurons
 
 
@@ -37,3 +39,22 @@ class Squared:
 
 
 SQUARED = Squared()
+
+
+@dataclass(frozen=True)
+class Activated:
+    """`precision / 2 * |x - f(drive)|^2`"""
+
+    activation: Activation
+
+    def energy(self, x: Value, drive: Value, precision: Value, size: int) -> Value:
+        return SQUARED.energy(x, self.prediction(drive, size), precision, size)
+
+    def push(self, x: Value, drive: Value, precision: Value, size: int) -> Value:
+        return SQUARED.push(x, self.prediction(drive, size), precision, size)
+
+    def pull(self, x: Value, drive: Value, precision: Value, size: int) -> Value:
+        return self.push(x, drive, precision, size) * self.activation.slope(drive)
+
+    def prediction(self, drive: Value, size: int) -> Value:
+        return self.activation.function(drive)

@@ -55,7 +55,7 @@ class Optimizer:
     def _trained(self) -> Iterator[tuple[Tensor, Term, Link | None]]:
         for term in self._wiring.terms:
             for link in term.links:
-                if link.edge.lr_scale and not link.edge.residual:
+                if link.edge.lr_scale and not (link.edge.residual or link.empty):
                     yield link.weight, term, link
             if term.bias is not None:
                 yield term.bias, term, None

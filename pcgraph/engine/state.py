@@ -47,14 +47,14 @@ class State:
 
     def forward(self, link: Link, activity: Value) -> Value:
         """`W activity`"""
-        if is_zero(activity):
+        if is_zero(activity) or link.empty:
             return 0.0
         weight, rounded = self.weights[link.weight], self.anchor is not None
         return link.predict(weight, spread(activity, link.shape[1]), rounded) * link.edge.scale
 
     def backward(self, link: Link, error: Value) -> Value:
         """`W' error`"""
-        if is_zero(error):
+        if is_zero(error) or link.empty:
             return 0.0
         weight, rounded = self.weights[link.weight], self.wiring.rounded
         return link.send_back(weight, spread(error, link.shape[0]), rounded) * link.edge.scale

@@ -31,7 +31,7 @@ class Term:
 
 
 class Wiring:
-    """Made afresh for each trace. `precision` overrides errors by name, in every group."""
+    """Made afresh for each trace. `precision` is a query's own."""
 
     def __init__(self, circuit: Circuit, precision: Mapping[str, float] | None = None) -> None:
         self.circuit, self.topology = circuit, circuit.topology
@@ -43,9 +43,10 @@ class Wiring:
 
         terms = {}
         self.terms_of: dict[str, list[Term]] = {name: [] for name in groups}
-        for (group, name), own in recipes.precisions(self.topology).items():
-            chosen, bias = (precision or {}).get(name, own), circuit.bias(group, name)
-            terms[group, name] = Term(group, name, self.sizes[group], chosen, bias)
+        for (group, name), own in recipes.precisions(self.topology, precision).items():
+            terms[group, name] = Term(
+                group, name, self.sizes[group], own, circuit.bias(group, name)
+            )
             self.terms_of[group].append(terms[group, name])
         self.terms = list(terms.values())
 

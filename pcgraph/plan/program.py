@@ -93,7 +93,8 @@ def _variable(*values: Value) -> Node:
     nodes = nodes_in(values)
     size = max((node.size for node in nodes), default=1)
     variable = Node("variable", (), size, any(node.batched for node in nodes))
-    homes = (node.home for node in nodes if node.home is not None and node.home.op == "stored")
+    # Only a value that is computed to replace a stored tensor lets the loop write there.
+    homes = (node.home for node in nodes if node.args and node.home and node.home.op == "stored")
     variable.home = next(homes, variable)
     return variable
 

@@ -10,7 +10,7 @@ from pcgraph.topology import Edge, Topology
 
 BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
 # Sparse kernels are the faster below this density; `benchmarks/sparse.py` measures it.
-_SPARSE_BELOW = 0.3
+_SPARSE_BELOW = 0.25
 # A weight, its gradient and Adam's two averages.
 _COPIES = 4
 # Arrays a neuron of each sample: its value, activity, error, feedback and reports.

@@ -19,7 +19,7 @@ class Link(torch.nn.Module, ABC):
     def __init__(self, edge: Edge, source: Group, target: Group, pattern: Pattern) -> None:
         super().__init__()
         self.edge, self.source, self.target = edge, source, target
-        self.shape = pattern.shape
+        self.shape, self.empty = pattern.shape, pattern.count == 0
 
     def _allocate(self, *shape: int) -> None:
         self.weight = torch.nn.Parameter(torch.zeros(shape), requires_grad=False)

@@ -197,12 +197,16 @@ class Kernel:
         limit = self._splat(self.builder.trunc(count.value, INT32))
         return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
 
-    def add_lanes(self, vector: Register) -> Register:
-        value, count = vector.value, self.lanes
-        while count := count // 2:
-            low, high = (self.shuffle(value, value, list(range(i, i + count))) for i in (0, count))
-            value = self.builder.fadd(low, high)
-        return Register(self, self.builder.extract_element(value, INT32(0)))
+    def add_lanes(self, *vectors: Register) -> Register:
+        """A short vector with the sum of each of `vectors`, whose number is a power of two."""
+        values, run = [vector.value for vector in vectors], self.lanes
+        while run := run // 2:
+            # Join the vectors in pairs while there are several, and add the halves of each run.
+            pairs = list(zip(values[::2], values[1::2], strict=False)) or [values * 2]
+            count = values[0].type.count * min(len(values), 2)
+            halves = [[i for i in range(count) if i // run % 2 == half] for half in (0, 1)]
+            values = [self.builder.fadd(*(self.shuffle(*p, h) for h in halves)) for p in pairs]
+        return Register(self, values[0])
 
     def compile(self) -> int:
         """The address of the machine code, which lasts as long as the process."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +18,12 @@ class Buffer:
     address: int
     panel_stride: int = 0  # 0 for what all samples share
     tensor: Tensor | None = None
+
+
+def aligned(size: int) -> Tensor:
+    """Aligned to a cache line. NumPy, unlike torch, asks for huge pages for large arrays."""
+    array = np.empty(size + 16, np.float32)
+    return torch.from_numpy(array[-array.ctypes.data % 64 // BYTES :][:size])
 
 
 class Memory:
@@ -42,9 +49,9 @@ class Memory:
 
     def new(self, batched: bool, size: int) -> Buffer:
         if not batched:
-            return self.wrap(torch.empty(size, dtype=torch.float32))
+            return self.wrap(aligned(size))
         # Spare rows keep one core's prefetches out of the next core's panel.
-        tensor = torch.empty(self.panels, size + 2, self.width, dtype=torch.float32)
+        tensor = aligned(self.panels * (size + 2) * self.width).view(self.panels, -1)
         return Buffer(tensor.data_ptr(), tensor.stride(0) * BYTES, tensor)
 
     def home(self, node: Node) -> Buffer:

@@ -11,10 +11,12 @@ from pcgraph.plan.native.assembler import BYTES, Processor
 from pcgraph.plan.native.calls import Calls
 from pcgraph.plan.native.elementwise import OPERATIONS
 from pcgraph.plan.native.fusion import Pass, fuse, in_phases
-from pcgraph.plan.native.memory import Buffer, Memory
+from pcgraph.plan.native.memory import Buffer, Memory, aligned
 from pcgraph.plan.native.tape import Tape, openmp
 from pcgraph.plan.nodes import LEAVES, Node, nodes_in
 from pcgraph.plan.program import Stage
+
+_GATHERED_BYTES = 640 << 10
 
 
 def can_run(stages: list[Stage], processor: Processor) -> bool:
@@ -25,12 +27,14 @@ def can_run(stages: list[Stage], processor: Processor) -> bool:
     return known and openmp() is not None
 
 
-def _panel_width(batch: int, threads: int, processor: Processor) -> int:
+def _panel_width(batch: int, threads: int, processor: Processor, gathered: int) -> int:
     """The widest panels that give each thread one, but no narrower than products can use well."""
     width = processor.widest_panel
     while width > processor.lanes and batch <= width // 2:
         width //= 2
-    if width > 2 * processor.lanes and batch <= width * threads // 2:
+    # Sparse products pick among `gathered` rows at random, so all should be in the cache.
+    cached = _GATHERED_BYTES < gathered * width * BYTES <= 4 * _GATHERED_BYTES
+    if width > 2 * processor.lanes and (cached or batch <= width * threads // 2):
         width //= 2
     return width
 
@@ -64,7 +68,8 @@ class NativeRunner:
     def __init__(self, stages: list[Stage], batch: int, processor: Processor) -> None:
         self._stages, self._batch, self._processor = stages, batch, processor
         self._threads = torch.get_num_threads()
-        width = _panel_width(batch, self._threads, processor)
+        gathered = [n.detail.shape[1] for s in stages for n in s.nodes if n.op == "sparse_product"]
+        width = _panel_width(batch, self._threads, processor, max(gathered, default=0))
         self._memory = Memory(-(-batch // width), width)
         needs = [stage.needs for stage in stages]
         self._recordings = [
@@ -78,7 +83,7 @@ class NativeRunner:
         for key, position in recording.inputs.items():
             arguments[position] = inputs[key].data_ptr()
         rows = self._memory.panels * self._memory.width
-        output = torch.empty(rows, recording.stride, dtype=torch.float32)
+        output = aligned(rows * recording.stride).view(rows, recording.stride)
         address = output.data_ptr()
         for position, offset in recording.outputs:
             arguments[position] = address + offset
@@ -142,7 +147,7 @@ class NativeRunner:
         for key, node in stage.reports.items():
             if node not in columns:
                 columns[node] = slice(recording.stride, recording.stride + node.size)
-                recording.stride += node.size
+                recording.stride += -(-node.size // 16) * 16  # whole cache lines
             recording.columns[key] = columns[node]
         for node, part in columns.items():
             position = calls.unload(Buffer(0), self._memory[node], node.size, recording.stride)

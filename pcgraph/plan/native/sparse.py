@@ -1,6 +1,6 @@
 """Kernels for compressed sparse rows. Each weight meets a whole row of a panel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
@@ -8,6 +8,8 @@ from pcgraph.plan.native.assembler import BYTES, FLOAT, Cell, Kernel, Register
 
 # How many weights ahead a source row is fetched, for groups that do not fit in the cache.
 _LOOK_AHEAD = 12
+# Weights taken at a time, so that one's sum need not wait for another's.
+_TOGETHER = 4
 
 
 @contextmanager
@@ -18,22 +20,38 @@ def _rows_of_task(kernel: Kernel) -> Iterator[Register]:
         yield row
 
 
-@contextmanager
-def _weights_of_row(
-    row: Register, structure: list[Register], x: Register, width: int, distant: bool
-) -> Iterator[tuple[Register, list[Register]]]:
-    """Yield the offset of each weight, and the vectors of the row of `x` that it multiplies."""
+def _visit_row(
+    row: Register,
+    structure: list[Register],
+    x: Register,
+    width: int,
+    distant: bool,
+    visit: Callable[[Register, list[list[Register]]], None],
+) -> None:
+    """Call `visit(offset, vectors)` for a few weights at a time, each with its row of `x`."""
     kernel, (starts, columns, count) = row.kernel, structure
     begin, end = (kernel.load_index(starts + (row + i) * BYTES) * BYTES for i in (0, 1))
-    offsets = range(0, width * BYTES, kernel.lanes * BYTES)
-    with kernel.loop(begin, end, BYTES) as entry:
+
+    def fetch(entry: Register) -> list[Register]:
         if distant:
             soon = (entry + _LOOK_AHEAD * BYTES).at_most((count - 1) * BYTES)
             upcoming = x + kernel.load_index(columns + soon) * (width * BYTES)
             for at in range(0, width * BYTES, 64):
                 kernel.prefetch(upcoming + at)
         source = x + kernel.load_index(columns + entry) * (width * BYTES)
-        yield entry, [kernel.load(source + at) for at in offsets]
+        return [kernel.load(source + at * BYTES) for at in range(0, width, kernel.lanes)]
+
+    stride = _TOGETHER * BYTES
+    rest = begin + (end - begin) / stride * stride
+    with kernel.loop(begin, rest, stride) as entry:
+        visit(entry, [fetch(entry + at) for at in range(0, stride, BYTES)])
+    with kernel.loop(rest, end, BYTES) as entry:
+        visit(entry, [fetch(entry)])
+
+
+def _dot(lefts: Sequence[Register], rights: Sequence[Register]) -> Register:
+    first, *rest = (left * right for left, right in zip(lefts, rights, strict=True))
+    return sum(rest, first)
 
 
 @cache
@@ -44,10 +62,13 @@ def multiply(lanes: int, width: int, *, distant: bool) -> int:
     structure = kernel.arguments(3)
     with _rows_of_task(kernel) as row:
         totals = [Cell(kernel.zeros()) for _ in range(width // lanes)]
-        with _weights_of_row(row, structure, x, width, distant) as (entry, vectors):
-            weight = kernel.broadcast(values + entry)
-            for total, vector in zip(totals, vectors, strict=True):
-                total.set(weight * vector + total.get())
+
+        def visit(entry: Register, rows: list[list[Register]]) -> None:
+            weights = [kernel.broadcast(values + entry + i * BYTES) for i in range(len(rows))]
+            for total, vectors in zip(totals, zip(*rows, strict=True), strict=True):
+                total.set(total.get() + _dot(weights, vectors))
+
+        _visit_row(row, structure, x, width, distant, visit)
         for index, total in enumerate(totals):
             kernel.store(total.get(), target + (row * width + index * lanes) * BYTES)
     return kernel.compile()
@@ -61,12 +82,14 @@ def outer(lanes: int, width: int, *, distant: bool, accumulate: bool) -> int:
     structure = kernel.arguments(3)
     with _rows_of_task(kernel) as row:
         own = [kernel.load(left + (row * width + i) * BYTES) for i in range(0, width, lanes)]
-        with _weights_of_row(row, structure, right, width, distant) as (entry, vectors):
-            first, *rest = (a * b for a, b in zip(own, vectors, strict=True))
-            total = kernel.add_lanes(sum(rest, first))
+
+        def visit(entry: Register, rows: list[list[Register]]) -> None:
+            totals = kernel.add_lanes(*(_dot(own, vectors) for vectors in rows))
             if accumulate:
-                total += kernel.load_as(FLOAT, values + entry)
-            kernel.store(total, values + entry)
+                totals += kernel.load_as(totals.value.type, values + entry)
+            kernel.store(totals, values + entry)
+
+        _visit_row(row, structure, right, width, distant, visit)
     return kernel.compile()
 
 

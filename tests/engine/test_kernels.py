@@ -1,0 +1,132 @@
+"""Every fast path gives what the plain one does: PyTorch, dense, float64."""
+
+from importlib.util import find_spec
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pcgraph.strategies import topologies
+
+from pcgraph import UsageError, parse
+from pcgraph.engine import Circuit, Learner, infer
+from pcgraph.plan import runners
+from pcgraph.plan.native.assembler import Processor, this_processor
+from tests.engine.by_autograd import ACTIVATIONS, random_values, with_random_biases
+
+HAS_TORCH_SPARSE = find_spec("torch_sparse") is not None
+BACKENDS = ["auto", "dense", "sparse"] + ["torch-sparse"] * HAS_TORCH_SPARSE
+DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
+needs_kernels = pytest.mark.skipif(not this_processor().lanes, reason="no generated kernels here")
+
+
+def outcome(topology, batch, rule, steps, **options):
+    """Everything that two training steps and a query give, in float64."""
+    net = with_random_biases(Circuit(topology, **options))
+    learner = Learner(net, rule=rule, steps=steps, step_size=0.1, lr=0.01, eps=1e-2)
+    data = random_values(topology, batch, names=["x", "y"])
+    found = {f"energy {i}": learner.step(data).energy for i in range(2)}
+    known = {"x": data["x"] > -0.5}
+    result = infer(net, {"x": data["x"]}, known=known, solver="gd", steps=steps, step_size=0.1)
+    found |= net.tensors() | result.values | {"answer": result.prediction("y")}
+    return {name: tensor.double().cpu() for name, tensor in found.items()}
+
+
+def assert_agrees(topology, batch, rule, steps, tolerance=2e-4, **options):
+    plain = outcome(topology, batch, rule, steps, backend="dense", dtype=torch.float64)
+    fast = outcome(topology, batch, rule, steps, **options)
+    torch.testing.assert_close(fast, plain, rtol=tolerance, atol=tolerance)
+
+
+def odd_net(sizes, density):
+    x, h, k, y = sizes
+    return parse(f"""
+        sensory x[{x}], y[{y}]
+        neurons h[{h}], k[{k}] (activation=tanh)
+        bidirectional x -> h -> y
+        h <-> k (density={density})
+        error backward (precision=0.3)
+    """)
+
+
+rules = st.sampled_from(["il", "cpc"])
+odd_nets = st.builds(odd_net, st.tuples(*[st.integers(1, 330)] * 4), st.sampled_from([0.1, 0.7]))
+batches = st.sampled_from([1, 7, 17, 33, 70, 131])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", BACKENDS)
+@settings(max_examples=15)
+@given(topologies(), rules, st.integers(1, 6))
+def test_backends_agree(device, backend, topology, rule, steps):
+    options = {"backend": backend, "device": device, "dtype": torch.float64}
+    assert_agrees(topology, 3, rule, steps, 1e-9, **options)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@settings(max_examples=25)
+@given(topologies(), st.sampled_from(BACKENDS), rules, st.integers(1, 6))
+def test_float32_on_any_graph(device, topology, backend, rule, steps):
+    assert_agrees(topology, 5, rule, steps, backend=backend, device=device)
+
+
+@needs_kernels
+@pytest.mark.parametrize(("lanes", "threads"), [(None, 1), (None, 2), (None, 3), (8, 2)])
+@settings(max_examples=8)
+@given(odd_nets, batches, rules)
+def test_generated_kernels_on_ragged_sizes(lanes, threads, topology, batch, rule):
+    processor = Processor(lanes, has_bfloat16=False) if lanes else this_processor()
+    before = torch.get_num_threads()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runners, "this_processor", lambda: processor)
+        torch.set_num_threads(threads)
+        try:
+            assert_agrees(topology, batch, rule, 4)
+        finally:
+            torch.set_num_threads(before)
+
+
+@settings(max_examples=5)
+@given(odd_nets, batches, rules)
+def test_torch_kernels_in_float32(topology, batch, rule):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PCGRAPH_KERNELS", "torch")
+        assert_agrees(topology, batch, rule, 4)
+
+
+@pytest.mark.parametrize("kernels", ["auto", "torch"])
+@settings(max_examples=6)
+@given(odd_nets, batches, rules)
+def test_bfloat16_products(kernels, topology, batch, rule):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PCGRAPH_KERNELS", kernels)
+        assert_agrees(topology, batch, rule, 4, 4e-2, products="bfloat16")
+
+
+def test_bfloat16_keeps_small_errors_deep_in_a_net():
+    topology = parse("sensory x[50], y[5]\nlayers h[60] * 3 (activation=tanh)\nx -> h -> y")
+    data, changes = random_values(topology, 40, names=["x", "y"]), []
+    for options in ({"dtype": torch.float64}, {"products": "bfloat16"}):
+        net = Circuit(topology, **options)
+        before = net.get_weight("x", "h.1").double()
+        Learner(net, optimizer="sgd", lr=100, steps=6, step_size=0.1).step(data)
+        changes.append(net.get_weight("x", "h.1").double() - before)
+    assert changes[0].dist(changes[1]) < 0.02 * changes[0].norm()
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations_in_float32_over_their_whole_range(name):
+    net = Circuit(parse(f"sensory x[1] (activation={name})\nsensory y[1]\nx -> y"))
+    net.set_weight("x", "y", [[1.0]])
+    sizes = torch.logspace(-8, 6, 500)
+    x = torch.cat([-sizes, torch.zeros(1), sizes])[:, None]
+    expected = ACTIVATIONS[name](x.double()).float()
+    torch.testing.assert_close(infer(net, {"x": x}).prediction("y"), expected, rtol=1e-6, atol=5e-7)
+
+
+@pytest.mark.skipif(HAS_TORCH_SPARSE, reason="torch-sparse is installed")
+def test_a_missing_backend_says_how_to_install_it():
+    with pytest.raises(
+        UsageError, match="pip install --no-build-isolation torch-scatter torch-sparse"
+    ):
+        Circuit(odd_net((2, 2, 2, 2), 0.7), backend="torch-sparse")
