@@ -155,4 +155,4 @@ def _shown(value: Any) -> str:
         return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
     if len(value) > _MOST_CLASSES_SHOWN:
         return f"{min(value.values()):.3g} to {max(value.values()):.3g}; all are in metrics.json"
-    return "  ".join(f"{name}:\N{NO-BREAK SPACE}{each:.3g}" for name, each in value.items())
+    return "  ".join(f"{name}={each:.3g}" for name, each in value.items())

@@ -18,7 +18,8 @@ def obstacle(topology: Topology, mode: str, encoding: Encoding | None) -> str | 
     if mode not in mode_names(topology):
         raise UsageError(unknown("mode", mode, mode_names(topology)))
     if mode not in MODES:
-        return None
+        empty = [key for key in ("clamp", "read") if not topology.modes[mode].get(key)]
+        return f"its {empty[0]}= names no group" if empty else None
     roles = encoding or topology
     image, label = roles.input, roles.label
     if image is None:

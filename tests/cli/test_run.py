@@ -116,6 +116,15 @@ def test_a_files_own_mode(pcg):
     assert metrics["file"]["mse"] == pytest.approx(errors(saved["image"], TEST).mean(), rel=1e-4)
 
 
+@pytest.mark.parametrize(("clamp", "message"), [("[]", "clamp"), ("[hidden]", "hidden")])
+def test_an_own_mode_that_the_data_cannot_clamp_is_refused_before_training(pcg, clamp, message):
+    Path("own.pct").write_text(f"{BIDIRECTIONAL}mode own (clamp={clamp}, read=[image])")
+    ending = pcg(f"run own.pct --mode own {DATA}")
+    assert ending.code == 2
+    assert message in ending.err
+    assert not Path("runs").exists()
+
+
 def test_classify_clamps_every_input_group(pcg):
     Path("two.pct").write_text(
         "sensory junk (field=junk)\nsensory label (field=labels)\nsensory image (field=images)\n"
