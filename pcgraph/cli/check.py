@@ -38,7 +38,7 @@ def check(
         console.show(f"memory to train: about {decimal(recipes.memory_needed(topology, backend))}")
         for line in (*topology.notes, *recipes.advice(topology)):
             console.say(line, "warning", "yellow")
-        recipes.refuse_if_too_large(topology, backend, 4)
+        recipes.refuse_if_too_large(topology, recipes.storage(topology, backend).values(), 4)
 
 
 def _show_groups(topology: "Topology") -> None:

@@ -111,7 +111,7 @@ def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
         smallest = language.load(source, params=params, shapes=least)
     except TopologyError:
         return  # it slices a group whose shape only the data can tell
-    recipes.refuse_if_too_large(smallest, backend, 4)
+    recipes.refuse_if_too_large(smallest, recipes.storage(smallest, backend).values(), 4)
 
 
 def _introduce(job: "Run") -> None:

@@ -48,10 +48,16 @@ class Circuit(torch.nn.Module):
         )
         self.plans, self.updates = Plans(), 0
         self.register_buffer("_like", _empty_on(device, dtype), persistent=False)
-        recipes.refuse_if_too_large(topology, backend, dtype.itemsize)
+        masks = {
+            e: (stored or {}).get(f"mask/{e.name}") for e in topology.edges if e.mask is not None
+        }
+        counts = {edge: keys.numel() for edge, keys in masks.items() if keys is not None}
+        choices = recipes.storage(topology, backend, dtype.itemsize, counts)
+        recipes.refuse_if_too_large(topology, choices.values(), dtype.itemsize)
 
+        self._shortcuts = recipes.shortcuts(topology)
         self.links: dict[Edge, Link] = {}
-        for edge, choice in recipes.storage(topology, backend).items():
+        for edge, choice in choices.items():
             self.links[edge] = self._link(edge, KINDS[choice.kind], stored)
         self.edges = torch.nn.ModuleList(self.links.values())
         self._bias_numbers = {key: i for i, key in enumerate(recipes.biased_errors(topology))}
@@ -71,7 +77,8 @@ class Circuit(torch.nn.Module):
             pattern = self.topology.pattern(edge, self.seed)
         link = kind(edge, source, target, pattern).to(self._like)
         if stored is None or edge.residual:
-            link.set_values(torch.from_numpy(initial_weights(edge, pattern, self.seed)))
+            weights = initial_weights(edge, pattern, self.seed, shortcut=edge in self._shortcuts)
+            link.set_values(torch.from_numpy(weights))
         else:
             link.set_values(_stored(stored, f"weight/{edge.name}", pattern.count))
         return link

@@ -7,20 +7,24 @@ import numpy as np
 
 from pcgraph.topology import Edge, Pattern
 
+_SHORTCUT_GAIN = 1e-3
+
 
 def generator(seed: int, *names: str) -> np.random.Generator:
     digest = hashlib.sha256(repr((seed, *names)).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest[:16]))
 
 
-def initial_weights(edge: Edge, pattern: Pattern, seed: int) -> np.ndarray:
-    """One weight for each connection, row by row."""
+def initial_weights(
+    edge: Edge, pattern: Pattern, seed: int, *, shortcut: bool = False
+) -> np.ndarray:
+    """One weight for each connection, row by row. A `shortcut` begins all but silent."""
     if edge.residual:
         return np.ones(pattern.count, np.float32)
     fan_in, fan_out = (max(pattern.count / neurons, 1) for neurons in pattern.shape)
     variances = {
         # Small whichever end is the larger, so that the first relaxations are stable.
-        None: 1 / (3 * max(fan_in, fan_out)),
+        None: (_SHORTCUT_GAIN**2 if shortcut else 1) / (3 * max(fan_in, fan_out)),
         "xavier": 2 / (fan_in + fan_out),
         "he": 2 / fan_in,
         "lecun": 1 / fan_in,

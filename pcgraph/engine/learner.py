@@ -1,7 +1,7 @@
 """Training, one batch at a time."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,9 @@ _LOWERING, _MOST_LOWERINGS = 0.7, 40
 
 class Learner:
     """Trains `circuit` in place. Keywords override the topology's `train` line."""
+
+    pool: Callable[[Tensor], Tensor] | None = None
+    """For data-parallel runs: from a batch mean of this process, to that of all. Set it first."""
 
     def __init__(self, circuit: Circuit, **keywords: Any) -> None:
         if not isinstance(circuit, Circuit):
@@ -115,6 +118,7 @@ class Learner:
         self, clamps: Clamps, settings: TrainSettings, guarded: bool, traced: bool
     ) -> Relaxation:
         wiring = Wiring(self.circuit)
+        wiring.pool = self.pool
         lr, step_size = self._dials.leaf("lr", 1), self._dials.leaf("step_size", 1)
         # Settings other than this learner's are for looking into a failure, which changes nothing.
         looking = settings is not self.settings

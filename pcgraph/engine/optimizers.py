@@ -12,7 +12,7 @@ from pcgraph.engine.wiring import Term, Wiring
 from pcgraph.errors import UsageError
 from pcgraph.plan.nodes import Node, Value, absolute, if_less, sqrt, stored, where
 from pcgraph.plan.program import Carry
-from pcgraph.recipes import TrainSettings
+from pcgraph.recipes import TrainSettings, lr_scales
 
 _SQUARE_DECAY = 0.999
 _LARGEST_WEIGHT = 1e30
@@ -40,6 +40,7 @@ class Optimizer:
 
     def __init__(self, settings: TrainSettings, wiring: Wiring, memory: Memory, lr: Value) -> None:
         self._settings, self._wiring, self._lr = settings, wiring, lr
+        self._lr_scales = lr_scales(wiring.topology, settings)
         self._adaptive = settings.optimizer != "sgd"
         moments = ["mean", "square"] if self._adaptive else ["mean"] if settings.momentum else []
         self._leaves: dict[Any, Node] = {}
@@ -55,7 +56,7 @@ class Optimizer:
     def _trained(self) -> Iterator[tuple[Tensor, Term, Link | None]]:
         for term in self._wiring.terms:
             for link in term.links:
-                if link.edge.lr_scale and not (link.edge.residual or link.empty):
+                if self._lr_scales[link.edge] and not (link.edge.residual or link.empty):
                     yield link.weight, term, link
             if term.bias is not None:
                 yield term.bias, term, None
@@ -81,7 +82,7 @@ class Optimizer:
             mean_scale = 1.0 / average("mean", None, 1.0)
             square_scale = 1.0 / average("square", None, 1.0)
         for weight, term, link in self._trained():
-            old, lr = carry[weight], self._lr * (link.edge.lr_scale if link else 1.0)
+            old, lr = carry[weight], self._lr * (self._lr_scales[link.edge] if link else 1.0)
             decay = self._settings.weight_decay if link else 0.0
             decoupled = decay if self._settings.optimizer == "adamw" else 0.0
             rate, kept = lr * mean_scale if self._adaptive else lr, 1.0 - lr * decoupled

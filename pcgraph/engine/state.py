@@ -13,6 +13,7 @@ from typing import Any, Self
 from pcgraph.engine.edges import Link
 from pcgraph.engine.wiring import Term, Wiring
 from pcgraph.plan.nodes import Node, Value, is_zero, share, spread, sum_samples
+from pcgraph.plan.products import call
 
 
 @dataclass
@@ -105,12 +106,12 @@ class State:
         """The batch mean of `dE/dW = -pull f(x)'`; with no link, of `dE/dbias = -pull`."""
         error = self.pull(term) * (self._share * -1.0)
         if link is None:
-            return sum_samples(error, term.size)
+            return self._pooled(sum_samples(error, term.size))
         activity = self.activity(link)
         if is_zero(error) or is_zero(activity):
             return 0.0
         operands = spread(error, link.shape[0]), spread(activity, link.shape[1])
-        return link.gradient(*operands, self.wiring.rounded) * link.edge.scale
+        return self._pooled(link.gradient(*operands, self.wiring.rounded) * link.edge.scale)
 
     def energies(self) -> dict[Term, Value]:
         return {term: term.loss.energy(*self._compared(term)) for term in self.wiring.terms}
@@ -120,7 +121,12 @@ class State:
 
     def mean(self, value: Value) -> Value:
         """The batch mean of one number a sample."""
-        return sum_samples(value * self._share, 1)
+        return self._pooled(sum_samples(value * self._share, 1))
+
+    def _pooled(self, mean: Value) -> Value:
+        if self.wiring.pool is None or not isinstance(mean, Node):
+            return mean
+        return call(self.wiring.pool, mean, size=mean.size, batched=False)
 
     def prediction(self, group: str) -> Value:
         """The read-out: the mean of the errors' predictions, or `x` if there are none."""

@@ -1,6 +1,6 @@
 """A circuit as the equations read it: the terms of the energy, and who sends to whom."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -38,6 +38,8 @@ class Wiring:
         groups = self.topology.groups
         self.sizes = {name: group.size for name, group in groups.items()}
         self.activations = {name: ACTIVATIONS[group.activation] for name, group in groups.items()}
+        # In a data-parallel run: turns this process's batch mean into that of the whole batch.
+        self.pool: Callable[[Tensor], Tensor] | None = None
         self.rounded = circuit.products == "bfloat16"
         self.weights: dict[Tensor, Node] = {p: stored(p.detach()) for p in circuit.parameters()}
 

@@ -2,7 +2,7 @@
 
 from pcgraph.recipes.advice import advice, refuse_for_zil
 from pcgraph.recipes.modes import mode_settings
-from pcgraph.recipes.order import sweep_order, training_cue
+from pcgraph.recipes.order import shortcuts, sweep_order, training_cue
 from pcgraph.recipes.precision import precisions
 from pcgraph.recipes.storage import (
     Choice,
@@ -11,18 +11,20 @@ from pcgraph.recipes.storage import (
     refuse_if_too_large,
     storage,
 )
-from pcgraph.recipes.training import TrainSettings, train_settings
+from pcgraph.recipes.training import TrainSettings, lr_scales, train_settings
 
 __all__ = [
     "Choice",
     "TrainSettings",
     "advice",
     "biased_errors",
+    "lr_scales",
     "memory_needed",
     "mode_settings",
     "precisions",
     "refuse_for_zil",
     "refuse_if_too_large",
+    "shortcuts",
     "storage",
     "sweep_order",
     "train_settings",

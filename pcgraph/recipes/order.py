@@ -5,7 +5,7 @@ from collections.abc import Collection
 import networkx as nx
 
 from pcgraph.errors import UsageError
-from pcgraph.topology import Topology
+from pcgraph.topology import Edge, Topology
 
 
 def training_cue(
@@ -52,3 +52,24 @@ def sweep_order(
     for component in nx.topological_sort(components):
         order += sorted(hops.keys() & components.nodes[component]["members"], key=rank)
     return order
+
+
+def shortcuts(topology: Topology) -> set[Edge]:
+    """The edges that add to an error which the sweep from input to label makes zero without them.
+
+    They are a group's edge to itself, and edges from later groups. Through them a label can predict
+    itself, and what they add drowns the small errors that carry the lesson to the earlier edges.
+    """
+    source, label = topology.input, topology.label
+    if source is None or label is None:
+        return set()
+    cue = training_cue(topology, [source, label])
+    if label in cue:
+        return set()
+    order = [name for name in sweep_order(topology, cue, [label]) if name not in cue]
+    place = {name: index for index, name in enumerate(order)}
+    early = {**place, **dict.fromkeys(cue, -1), label: len(order)}
+    inner = [edge for edge in topology.edges if edge.target in place]
+    used = {edge for edge in inner if early.get(edge.source, len(order)) < place[edge.target]}
+    swept = {(edge.target, edge.error) for edge in used}
+    return {edge for edge in inner if edge not in used and (edge.target, edge.error) in swept}

@@ -1,5 +1,6 @@
 """How each edge is stored, and how much memory that takes."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import psutil
@@ -25,15 +26,31 @@ class Choice:
     bytes: int
 
 
-def storage(topology: Topology, backend: str = "auto", itemsize: int = 4) -> dict[Edge, Choice]:
+def storage(
+    topology: Topology,
+    backend: str = "auto",
+    itemsize: int = 4,
+    counts: Mapping[Edge, int] | None = None,
+) -> dict[Edge, Choice]:
+    """`counts` are numbers of connections that are known without the topology's mask files."""
     if backend not in BACKENDS:
         raise UsageError(unknown("backend", str(backend), BACKENDS))
-    return {edge: _choose(topology, edge, backend, itemsize) for edge in topology.edges}
+    counts = counts or {}
+    return {
+        edge: _choose(
+            topology,
+            edge,
+            counts[edge] if edge in counts else topology.connection_count(edge),
+            backend,
+            itemsize,
+        )
+        for edge in topology.edges
+    }
 
 
-def _choose(topology: Topology, edge: Edge, backend: str, itemsize: int) -> Choice:
+def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: int) -> Choice:
     sources, targets = (topology.groups[end].size for end in (edge.source, edge.target))
-    count, pairs = topology.connection_count(edge), sources * targets
+    pairs = sources * targets
     if edge.residual and count == sources == targets:
         return Choice("identity", "it is residual, so it needs no product", 0, 0)
     share = f"{100 * count / pairs:.3g}% of its connections exist"
@@ -64,19 +81,21 @@ def biased_errors(topology: Topology) -> list[tuple[str, str]]:
     ]
 
 
-def memory_needed(
-    topology: Topology, backend: str = "auto", batch: int | None = None, itemsize: int = 4
-) -> int:
-    """Bytes to train."""
-    asked = batch or train_settings(topology).batch
-    samples = asked if isinstance(asked, int) else 1
+def _bytes(topology: Topology, choices: Iterable[Choice], batch: int, itemsize: int) -> int:
     neurons = sum(group.size for group in topology.groups.values())
-    weights = sum(choice.bytes for choice in storage(topology, backend, itemsize).values())
-    return weights + neurons * samples * _STATES * itemsize
+    return sum(choice.bytes for choice in choices) + neurons * batch * _STATES * itemsize
 
 
-def refuse_if_too_large(topology: Topology, backend: str, itemsize: int) -> None:
-    needed, present = memory_needed(topology, backend, 1, itemsize), psutil.virtual_memory().total
+def memory_needed(topology: Topology, backend: str = "auto", batch: int | None = None) -> int:
+    """Bytes to train, in float32."""
+    asked = batch or train_settings(topology).batch
+    return _bytes(
+        topology, storage(topology, backend).values(), asked if isinstance(asked, int) else 1, 4
+    )
+
+
+def refuse_if_too_large(topology: Topology, choices: Iterable[Choice], itemsize: int) -> None:
+    needed, present = _bytes(topology, choices, 1, itemsize), psutil.virtual_memory().total
     if needed > present:
         raise TopologyError(
             f"this network needs about {needed / 1e9:,.1f} GB of memory to train, and the machine "

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pcgraph.errors import UsageError
-from pcgraph.topology import Topology
+from pcgraph.recipes.order import shortcuts
+from pcgraph.topology import Edge, Topology
 from pcgraph.topology.options import checked
 
 
@@ -18,6 +19,7 @@ class TrainSettings:
     cue: tuple[str, ...] | None = None
     optimizer: str = "adamw"
     lr: float = 1e-3
+    shortcut_lr_scale: float = 0.01
     weight_decay: float = 0.1
     eps: float = 1e-14
     momentum: float = 0.9
@@ -31,8 +33,14 @@ class TrainSettings:
 
 
 _PLAIN: dict[str, dict[str, Any]] = {
-    "sgd": {"lr": 0.01, "momentum": 0.0, "weight_decay": 0.0, "schedule": "constant"},
-    "adam": {"weight_decay": 0.0},
+    "sgd": {
+        "lr": 0.01,
+        "momentum": 0.0,
+        "weight_decay": 0.0,
+        "schedule": "constant",
+        "shortcut_lr_scale": 1.0,
+    },
+    "adam": {"weight_decay": 0.0, "shortcut_lr_scale": 1.0},
 }
 
 
@@ -43,3 +51,9 @@ def train_settings(topology: Topology, **overrides: Any) -> TrainSettings:
     for name in asked.get("cue", ()):
         topology.group(name)
     return TrainSettings(**{**_PLAIN.get(asked.get("optimizer", ""), {}), **asked})
+
+
+def lr_scales(topology: Topology, settings: TrainSettings) -> dict[Edge, float]:
+    """Each edge's share of `lr`: its own `lr_scale`, if it has one."""
+    slowed = {edge for edge in shortcuts(topology) if edge.lr_scale == 1}
+    return {e: settings.shortcut_lr_scale if e in slowed else e.lr_scale for e in topology.edges}

@@ -187,6 +187,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "cue": _names,
         "optimizer": word("sgd", "adam", "adamw"),
         "lr": number(0),
+        "shortcut_lr_scale": number(0),
         "weight_decay": number(0),
         "eps": _positive,
         "momentum": number(0, below=1),

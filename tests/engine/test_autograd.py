@@ -49,6 +49,7 @@ def test_updates_equal_autograd_and_torch_optimizers(topology, rule, steps, opti
     net = circuit_of(topology)
     reference = Reference(net)
     settings = {"lr": 0.01, "weight_decay": 0.1, "momentum": 0.8, "optimizer": optimizer}
+    settings["shortcut_lr_scale"] = 1
     adaptive = {} if optimizer == "sgd" else {"eps": 1e-4}
     relaxing = {"steps": steps, "step_size": 0.1, "start": "zeros", "state_momentum": momentum}
     learner = Learner(net, rule=rule, **settings, **adaptive, **relaxing)

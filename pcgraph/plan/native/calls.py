@@ -83,10 +83,10 @@ class Calls:
             elementwise.over_shared(self.lanes, formula), tasks, writes, reads, [size, part]
         )
 
-    def load(self, target: Buffer, size: int, batch: int) -> int:
-        """Fill panels from `[batch, size]`, whose address goes at the returned position."""
-        shape = [self.width, size, self.width, batch - 1, size * BYTES, self.row]
-        operands = [_by_panel(target)], [Operand(Buffer(0))]
+    def load(self, target: Buffer, source: Buffer, size: int) -> int:
+        """Fill panels from `[batch, size]`. Returns the position of the source's address."""
+        shape = [self.width, size, self.width, self.memory.batch - 1, size * BYTES, self.row]
+        operands = [_by_panel(target)], [Operand(source)]
         return 2 + self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
     def unload(self, target: Buffer, source: Buffer, size: int, stride: int) -> int:
@@ -215,3 +215,25 @@ class Calls:
         tasks, part = self._split(node.size, 16)
         shape = [node.detail.data_ptr(), node.size, part, part]
         self.tape.add(sparse.take(self.lanes), tasks, [Operand(target)], [Operand(source)], shape)
+
+    def call(self, node: Node, target: Buffer, *sources: Buffer) -> None:
+        """Hand the operands to PyTorch as `[batch, size]`, and take the result back."""
+        batch, samples = self.memory.batch, self.panels * self.width
+        tensors = []
+        for arg, source in zip(node.args, sources, strict=True):
+            if isinstance(arg, Node) and arg.batched:
+                rows = self.memory.lasting(samples * arg.size)
+                self.unload(Memory.wrap(rows), source, arg.size, arg.size)
+                tensors.append(rows.view(samples, arg.size)[:batch])
+            else:
+                assert source.tensor is not None
+                tensors.append(source.tensor.view(-1))
+        result = (
+            self.memory.lasting(batch * node.size).view(batch, -1)
+            if node.batched
+            else target.tensor
+        )
+        assert result is not None
+        self.tape.interrupt(lambda: result.copy_(node.detail(*tensors).reshape(result.shape)))
+        if node.batched:
+            self.load(target, Memory.wrap(result), node.size)

@@ -27,8 +27,9 @@ def aligned(size: int) -> Tensor:
 
 
 class Memory:
-    def __init__(self, panels: int, width: int) -> None:
-        self.panels, self.width = panels, width
+    def __init__(self, batch: int, width: int) -> None:
+        self.batch, self.panels, self.width = batch, -(-batch // width), width
+        self._lasting: list[Tensor] = []
         self._places: dict[Value, Buffer] = {}
         self._homes: dict[Node, Buffer] = {}
         self._tenants: dict[Buffer, Node] = {}
@@ -53,6 +54,11 @@ class Memory:
         # Spare rows keep one core's prefetches out of the next core's panel.
         tensor = aligned(self.panels * (size + 2) * self.width).view(self.panels, -1)
         return Buffer(tensor.data_ptr(), tensor.stride(0) * BYTES, tensor)
+
+    def lasting(self, size: int) -> Tensor:
+        """Memory that no node takes over."""
+        self._lasting.append(aligned(size))
+        return self._lasting[-1]
 
     def home(self, node: Node) -> Buffer:
         leaf = node.home

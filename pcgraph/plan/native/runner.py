@@ -70,7 +70,7 @@ class NativeRunner:
         self._threads = torch.get_num_threads()
         gathered = [n.detail.shape[1] for s in stages for n in s.nodes if n.op == "sparse_product"]
         width = _panel_width(batch, self._threads, processor, max(gathered, default=0))
-        self._memory = Memory(-(-batch // width), width)
+        self._memory = Memory(batch, width)
         needs = [stage.needs for stage in stages]
         self._recordings = [
             self._record(stage, needs[index], set().union(*needs[index + 1 :]))
@@ -132,7 +132,7 @@ class NativeRunner:
         if each.elementwise:
             calls.elementwise(each, [memory[output] for output in each.outputs])
         elif node.op == "given":
-            recording.inputs[node.detail] = calls.load(memory[node], node.size, self._batch)
+            recording.inputs[node.detail] = calls.load(memory[node], Buffer(0), node.size)
         elif node.op == "share":
             shares = torch.zeros(memory.panels, memory.width, dtype=torch.float32)
             shares.view(-1)[: self._batch] = 1 / self._batch

@@ -1,8 +1,9 @@
 """A tape is a list of kernel calls that PyTorch's OpenMP threads play without Python."""
 
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ Share = tuple[int, int] | None
 _OPENMP = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
 # Adam's moments decay into denormal numbers, which some processors handle very slowly.
 _FLUSH_DENORMALS = 0x8040
-_HEADER = 2  # words before the first call: repeats, length
 
 
 @cache
@@ -39,8 +39,7 @@ def _player() -> int:
     """Each thread walks the tape and does its share of every call's tasks."""
     kernel = Kernel(1)
     builder = kernel.builder
-    tape = Register(kernel, builder.function.args[0])
-    repeats, length = kernel.arguments(_HEADER)
+    repeats, length, table = kernel.arguments(3)
     thread, threads = (
         Register(kernel, builder.zext(kernel.call(name, INT32), WORD)) for name in _OPENMP[2:]
     )
@@ -50,13 +49,13 @@ def _player() -> int:
     builder.store(builder.or_(builder.load(saved, typ=INT32), INT32(_FLUSH_DENORMALS)), flushing)
     kernel.call("llvm.x86.sse.ldmxcsr", VOID, flushing)
     with kernel.loop(0, repeats), kernel.loop(0, length) as index:
-        entry = tape + index * 32 + 8 * _HEADER
+        entry = table + index * 32
         code, tasks, waits, arguments = (kernel.load_as(WORD, entry + 8 * i) for i in range(4))
         with builder.if_then(kernel.word(0) < waits):
             kernel.call("GOMP_barrier", VOID)
         function = builder.inttoptr(code.value, ir.FunctionType(VOID, [WORD, WORD]).as_pointer())
         with kernel.loop(tasks * thread / threads, tasks * (thread + 1) / threads) as task:
-            builder.call(function, [(tape + arguments).value, task.value])
+            builder.call(function, [arguments.value, task.value])
     kernel.call("llvm.x86.sse.ldmxcsr", VOID, saved)
     return kernel.compile()
 
@@ -74,6 +73,7 @@ class Tape:
     def __init__(self) -> None:
         self._calls: list[list[int]] = []
         self._arguments: list[int] = []
+        self._interludes: list[tuple[int, Callable[[], object]]] = []
         # How the threads have shared out each buffer since they last waited for each other.
         self._read: dict[Buffer, set[Share]] = {}
         self._written: dict[Buffer, Share] = {}
@@ -113,14 +113,29 @@ class Tape:
             return 1, 0
         return (tasks, operand.stride) if operand.stride and operand.contained else None
 
+    def interrupt(self, function: Callable[[], object]) -> None:
+        """Append a Python call, for which the threads stop."""
+        self._interludes.append((len(self._calls), function))
+
     def close(self) -> None:
-        calls = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
-        calls[:, 3] = 8 * (calls[:, 3] + _HEADER + calls.size)
-        arguments = np.array(self._arguments, dtype=np.int64)
-        self._words = np.concatenate([[1, len(calls)], calls.ravel(), arguments])
-        self.arguments = self._words[_HEADER + calls.size :]
-        self._launch = _player(), self._words.ctypes.data
+        self.arguments = np.array(self._arguments, dtype=np.int64)
+        self._table = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
+        self._table[:, 3] = self.arguments.ctypes.data + 8 * self._table[:, 3]
+        cuts = [0, *(position for position, _ in self._interludes), len(self._calls)]
+        # For each stretch between Python calls: repeats, length, and the address of its first call.
+        self._stretches = np.array(
+            [
+                (1, end - first, self._table.ctypes.data + 32 * first)
+                for first, end in pairwise(cuts)
+            ]
+        )
+        self._address = self._stretches.ctypes.data
 
     def play(self, times: int, threads: int) -> None:
-        self._words[0] = times
-        openmp().GOMP_parallel(*self._launch, threads, 0)
+        if not self._interludes:
+            self._stretches[0, 0], times = times, 1
+        for _ in range(times):
+            openmp().GOMP_parallel(_player(), self._address, threads, 0)
+            for index, (_, function) in enumerate(self._interludes, 1):
+                function()
+                openmp().GOMP_parallel(_player(), self._address + 24 * index, threads, 0)
