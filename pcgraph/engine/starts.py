@@ -43,9 +43,9 @@ def begin(
     known = {name: given(("known", name), sizes[name]) for name in sorted(clamps.partial)}
     anchored = wiring.rounded and not weights_move
     # The anchor is `values` itself, which the sweep goes on to fill.
-    start = Start(
-        State(wiring, values, wiring.weights, values if anchored else None), clamps, known, {}
-    )
+    flags = {**dict.fromkeys(clamps.whole, 1.0), **known}
+    state = State(wiring, values, wiring.weights, values if anchored else None, clamped=flags)
+    start = Start(state, clamps, known, {})
     clamped = clamps.whole | clamps.partial
     sources = {*cue, *clamps.started}
     order = sweep_order(wiring.topology, sources, clamped - sources) if how == "sweep" else []

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pcgraph.engine.edges import Link
+from pcgraph.engine.losses import Comparison
 from pcgraph.engine.wiring import Term, Wiring
 from pcgraph.plan.nodes import Node, Value, is_zero, share, spread, sum_samples
 from pcgraph.plan.products import call
@@ -26,6 +27,8 @@ class State:
     anchor: Mapping[str, Value] | None = None
     # What a link sends back, where a solver has a cheaper way to know it.
     shortcuts: Mapping[Link, Value] = field(default_factory=dict)
+    # 1 at the clamped neurons of each group that has any.
+    clamped: Mapping[str, Value] = field(default_factory=dict)
     _drives: dict[Term, Value] = field(default_factory=dict, init=False)
     _share: Node = field(default_factory=share)
 
@@ -75,16 +78,17 @@ class State:
             self._drives[term] = self.drive_of(term, term.links)
         return self._drives[term]
 
-    def _compared(self, term: Term) -> tuple[Value, Value, Value, int]:
-        return self.values[term.group], self.drive(term), term.precision, term.size
+    def _compared(self, term: Term) -> Comparison:
+        x, clamped = self.values[term.group], self.clamped.get(term.group, 0.0)
+        return Comparison(x, self.drive(term), term.precision, term.size, clamped)
 
     def push(self, term: Term) -> Value:
         """What a term asks of its own group: `precision * (x - mu)` if it is squared."""
-        return term.loss.push(*self._compared(term))
+        return term.loss.push(self._compared(term))
 
     def pull(self, term: Term) -> Value:
         """What a term asks of its sources: the same, if it is squared."""
-        return term.loss.pull(*self._compared(term))
+        return term.loss.pull(self._compared(term))
 
     def feedback(self, group: str) -> Value:
         """`f'(x) * sum over edges out of the group of W' pull`"""
@@ -114,7 +118,7 @@ class State:
         return self._pooled(link.gradient(*operands, self.wiring.rounded) * link.edge.scale)
 
     def energies(self) -> dict[Term, Value]:
-        return {term: term.loss.energy(*self._compared(term)) for term in self.wiring.terms}
+        return {term: term.loss.energy(self._compared(term)) for term in self.wiring.terms}
 
     def energy(self) -> Value:
         return sum(self.energies().values(), 0.0)

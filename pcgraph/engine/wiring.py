@@ -9,8 +9,9 @@ from pcgraph import recipes
 from pcgraph.engine.activations import ACTIVATIONS
 from pcgraph.engine.circuit import Circuit
 from pcgraph.engine.edges import Link
-from pcgraph.engine.losses import SQUARED, Loss
+from pcgraph.engine.losses import LOSSES, SQUARED, Activated, Loss
 from pcgraph.plan.nodes import Node, stored
+from pcgraph.topology import Error
 
 
 @dataclass(eq=False)
@@ -46,9 +47,8 @@ class Wiring:
         terms = {}
         self.terms_of: dict[str, list[Term]] = {name: [] for name in groups}
         for (group, name), own in recipes.precisions(self.topology, precision).items():
-            terms[group, name] = Term(
-                group, name, self.sizes[group], own, circuit.bias(group, name)
-            )
+            bias, loss = circuit.bias(group, name), _loss(self.topology.errors[group, name])
+            terms[group, name] = Term(group, name, self.sizes[group], own, bias, loss)
             self.terms_of[group].append(terms[group, name])
         self.terms = list(terms.values())
 
@@ -58,5 +58,11 @@ class Wiring:
             self.outgoing[edge.source].append((link, terms[edge.target, edge.error]))
 
     def can_follow(self, group: str) -> bool:
-        """Whether `group`'s one error is squared, so that it vanishes when `x` is the drive."""
-        return [term.loss for term in self.terms_of[group]] == [SQUARED]
+        """Whether `group` has one error, which then vanishes when `x` is the prediction."""
+        return len(self.terms_of[group]) == 1
+
+
+def _loss(error: Error) -> Loss:
+    if error.activation != "identity":
+        return Activated(ACTIVATIONS[error.activation])
+    return LOSSES[error.loss]

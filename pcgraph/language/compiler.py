@@ -116,9 +116,7 @@ class _Compiler:
         return End(name, index)
 
     def _error(self, name: Token, group: Token | None, options: Tree[Any] | None) -> None:
-        if group is None and f"error.{name}.precision" in self._overrides:
-            return
-        listed = self._options("error", options)
+        listed = self._options("error", options, "" if group else f"error.{name}.")
         if listed or not (options and options.children):
             self.draft.set_error(name, group, listed)
 
@@ -192,7 +190,7 @@ class _Compiler:
                 if f"train.{key}" in settings:
                     cause = f"unknown param '{key}'; did you mean 'train.{key}'?"
                 elif "." in key:
-                    cause = "a setting is train.OPTION, mode.NAME.OPTION or error.NAME.precision"
+                    cause = "a setting is train.OPTION, mode.NAME.OPTION or error.NAME.OPTION"
                 else:
                     cause = unknown("param", key, self._param_names)
                 self.draft.mistakes.add(_override_name(key, key), cause)

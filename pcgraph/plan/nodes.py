@@ -15,6 +15,7 @@ from typing import Any
 from torch import Tensor
 
 LEAVES = frozenset({"given", "stored", "variable", "share"})
+REDUCTIONS = frozenset({"sum_neurons", "max_neurons"})
 _serials = itertools.count()
 
 
@@ -116,6 +117,10 @@ def sum_neurons(value: Value, size: int) -> Value:
     return 0.0 if is_zero(value) else apply("sum_neurons", spread(value, size), size=1)
 
 
+def max_neurons(value: Value, size: int) -> Value:
+    return apply("max_neurons", spread(value, size), size=1) if isinstance(value, Node) else value
+
+
 def sum_samples(value: Value, size: int) -> Value:
     """One number for each neuron. Multiply by `share()` first."""
     return 0.0 if is_zero(value) else apply("sum_samples", spread(value, size), batched=False)
@@ -144,5 +149,6 @@ minimum = _elementwise("minimum", min)
 absolute = _elementwise("absolute", abs)
 sqrt = _elementwise("sqrt", math.sqrt)
 exp = _elementwise("exp", math.exp)
+log = _elementwise("log", math.log)
 tanh = _elementwise("tanh", math.tanh)
 erf = _elementwise("erf", math.erf)

@@ -109,24 +109,32 @@ class Draft:
             fed[edge.target].add(edge.error)
         for group in self.groups.values():
             fed[group.name].update([PRIOR] if group.prior else [])
-        precisions: dict[tuple[str, str], float | None] = {}
-        seen = set()
+        stated: dict[tuple[str, str], dict[str, Any]] = {}
+        places: dict[tuple[str, str], object] = {}
+        seen: set[tuple[str, str | None, str]] = set()
         # A line about one group overrides one about a stack, which overrides one about all.
         ordered = sorted(self._errors, key=lambda line: (bool(line[1]), line[1] not in self.stacks))
         for name, owner, options in ordered:
-            precision = self.mistakes.checked("error", options).get("precision")
+            values = self.mistakes.checked("error", options)
+            if values.get("precision") == "auto":
+                values["precision"] = None
             if not options:
                 self.mistakes.add(name, "an `error` line needs an option, such as (precision=1)")
-            if (name, owner) in seen:
+            if any((name, owner, key) in seen for key in values):
                 self.mistakes.add(name, f"the options of the error '{name}' are given twice")
-            seen.add((name, owner))
+            seen.update((name, owner, key) for key in values)
             for holder in self._holders(name, owner, fed):
-                precisions[holder, str(name)] = None if precision == "auto" else precision
-        return {
-            (group, name): Error(group, name, precisions.get((group, name)))
+                stated.setdefault((holder, str(name)), {}).update(values)
+                places[holder, str(name)] = name
+        errors = {
+            (group, name): Error(group, name, **stated.get((group, name), {}))
             for group, names in fed.items()
             for name in sorted(names, key=lambda name: (name != "forward", name == PRIOR, name))
         }
+        for key, where in places.items():
+            with self.mistakes.at(where):
+                _check_error(errors[key], self.groups[key[0]])
+        return errors
 
     def _holders(self, error: str, owner: str | None, fed: Mapping[str, set[str]]) -> Iterator[str]:
         """The groups that an `error` line is about."""
@@ -171,6 +179,18 @@ class Draft:
             with self.mistakes.at(where):
                 groups += members(name, self.groups, self.stacks)
         return tuple(dict.fromkeys(groups))
+
+
+def _check_error(error: Error, group: Group) -> None:
+    if error.loss == "squared":
+        return
+    what = f"loss={error.loss} on '{group.name}'"
+    if error.activation != "identity":
+        raise TopologyError(f"{what} makes its own prediction, so it takes no activation=")
+    if error.loss in ("cross_entropy", "bernoulli") and group.range != Group.range:
+        raise TopologyError(f"{what} compares probabilities, so its range must be [0, 1]")
+    if error.loss == "cross_entropy" and group.shape and group.size == 1:
+        raise TopologyError(f"{what} has only one neuron to choose from; use loss=bernoulli")
 
 
 def _checked_shape(kind: str, item: Declared) -> Shape | None:

@@ -11,10 +11,9 @@ _UNUSED_WITH = {
     ("optimizer", "sgd"): ("eps",),
 }
 _UNUSED_IN_MODE = {
-    "generate": ("keep", "part", "noise", "rounds"),
-    "recall": ("noise", "rounds"),
-    "complete": ("noise", "rounds"),
-    "denoise": ("keep", "part"),
+    **dict.fromkeys(("classify", "predict", "recall", "complete"), ("read", "noise", "rounds")),
+    "generate": ("clamp", "read", "keep", "part", "noise", "rounds"),
+    "denoise": ("clamp", "read", "keep", "part"),
 }
 
 

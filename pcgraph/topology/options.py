@@ -22,6 +22,7 @@ KEYWORDS = (
     *("assembly", "prune", "tune", "error", "train", "mode"),
 )
 ACTIVATIONS = ("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "hardtanh")
+LOSSES = ("squared", "cross_entropy", "bernoulli")
 MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
 
 
@@ -177,6 +178,8 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
     },
     "error": {
         "precision": number(above=0, words=("auto",)),
+        "loss": word(*LOSSES),
+        "activation": word(*ACTIVATIONS),
     },
     "train": {
         "rule": word("il", "cpc", "zil", ipc="cpc"),

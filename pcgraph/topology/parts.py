@@ -89,3 +89,5 @@ class Error:
     group: str
     name: str
     precision: float | None = None
+    loss: str = "squared"
+    activation: str = "identity"  # applied after the sum

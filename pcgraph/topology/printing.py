@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pcgraph.topology.masks import Mask
 from pcgraph.topology.options import OPTIONS
-from pcgraph.topology.parts import BACKWARD, FORWARD, Edge, EdgeKey, Group
+from pcgraph.topology.parts import BACKWARD, FORWARD, Edge, EdgeKey, Error, Group
 from pcgraph.topology.regions import WHOLE, Block, region_text
 
 if TYPE_CHECKING:
@@ -218,15 +218,23 @@ def _assembly(topology: "Topology", groups: list[str], edges: list[Edge]) -> Ite
 
 
 def _error_lines(topology: "Topology") -> Iterator[str]:
-    by_name: dict[str, dict[str, float | None]] = {}
+    by_name: dict[str, dict[str, dict[str, Any]]] = {}
     for error in topology.errors.values():
-        by_name.setdefault(error.name, {})[error.group] = error.precision
-    for name, precisions in by_name.items():
-        ((usual, times),) = Counter(precisions.values()).most_common(1)
-        if usual is not None and 2 * times > len(precisions):
-            yield f"error {name}{_options_text({'precision': usual})}"
-        else:
-            usual = None
-        for group, precision in precisions.items():
-            if precision != usual:
-                yield f"error {name} of {group}{_options_text({'precision': precision or 'auto'})}"
+        by_name.setdefault(error.name, {})[error.group] = _error_options(error)
+    for name, groups in by_name.items():
+        usual = _error_options(Error("", name))
+        common = {}
+        for key, default in usual.items():
+            ((value, times),) = Counter(own[key] for own in groups.values()).most_common(1)
+            if value != default and 2 * times > len(groups):
+                common[key] = value
+        if common:
+            yield f"error {name}{_options_text(common)}"
+        for group, options in groups.items():
+            if own := {k: v for k, v in options.items() if v != (usual | common)[k]}:
+                yield f"error {name} of {group}{_options_text(own)}"
+
+
+def _error_options(error: Error) -> dict[str, Any]:
+    options = {key: getattr(error, key) for key in OPTIONS["error"]}
+    return options | {"precision": error.precision or "auto"}

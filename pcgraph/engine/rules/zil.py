@@ -41,7 +41,7 @@ def zil(lesson: Lesson) -> Outcome:
 
     start = begin(wiring, clamps, "sweep", clamped)
     swept = start.state
-    levelled = _Levelled(wiring, swept.values, swept.weights, swept.anchor)
+    levelled = _Levelled(wiring, swept.values, swept.weights, swept.anchor, {}, swept.clamped)
     for name in reversed(order):
         for term in wiring.terms_of[name]:
             levelled.errors[term] = start.hold(name, swept.pull(term), levelled.feedback(name))

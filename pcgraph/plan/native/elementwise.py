@@ -12,6 +12,8 @@ from llvmlite import ir
 
 from pcgraph.plan.native.assembler import BYTES, INT32, Cell, Kernel, Register
 
+_BITS_OF_ROOT_HALF = 0x3F3504F3
+
 
 class Reach(Enum):
     """What an operand varies with."""
@@ -29,7 +31,7 @@ class Formula:
     batched: bool
     inputs: tuple[Reach, ...]
     operations: tuple[tuple[str, tuple[int, ...]], ...]
-    outputs: tuple[tuple[int, bool], ...]  # a register, and whether it is summed over the neurons
+    outputs: tuple[tuple[int, str], ...]  # a register, and its reduction over the neurons if any
 
 
 def _split_exp(x: Register) -> tuple[Register, Register]:
@@ -49,6 +51,22 @@ def _split_exp(x: Register) -> tuple[Register, Register]:
 def _exp(x: Register) -> Register:
     scale, series = _split_exp(x)
     return scale * series + scale
+
+
+def _log(x: Register) -> Register:
+    """For normal `x > 0`: a power of two, and the series of `2 atanh` for what is left."""
+    kernel, builder = x.kernel, x.kernel.builder
+    integers = ir.VectorType(INT32, kernel.lanes)
+    bits = builder.bitcast(x.value, integers)
+    exponent = builder.ashr(builder.sub(bits, integers(_BITS_OF_ROOT_HALF)), integers(23))
+    rest_bits = builder.sub(bits, builder.shl(exponent, integers(23)))
+    rest = Register(kernel, builder.bitcast(rest_bits, kernel.vector))
+    t = (rest - 1.0) / (rest + 1.0)
+    series = t * t * (2 / 9)
+    for order in (7, 5, 3):
+        series = (series + 2 / order) * t * t
+    power = Register(kernel, builder.sitofp(exponent, kernel.vector))
+    return power * math.log(2) + (series + 2.0) * t + x * 0.0  # the last term passes NaN on
 
 
 def _tanh(x: Register) -> Register:
@@ -76,11 +94,18 @@ OPERATIONS: dict[str, Callable[..., Register]] = {
     "absolute": lambda x: x.kernel.intrinsic("fabs", x),
     "sqrt": lambda x: x.kernel.intrinsic("sqrt", x),
     "exp": _exp,
+    "log": _log,
     "tanh": _tanh,
     "erf": _erf,
     "if_less": lambda left, right, then, otherwise: otherwise.unless(left < right, then),
     "copy": lambda x: x,
     "sum_neurons": lambda x: x,
+    "max_neurons": lambda x: x,
+}
+# What each reduction starts from, and how it takes in a neuron.
+_REDUCTIONS: dict[str, tuple[float, Callable[[Register, Register], Register]]] = {
+    "sum_neurons": (0.0, operator.add),
+    "max_neurons": (-3e38, Register.at_least),
 }
 
 
@@ -99,11 +124,12 @@ def over_panels(lanes: int, formula: Formula, width: int) -> int:
     [neurons] = kernel.arguments(1)
     inputs = list(zip(sources, formula.inputs, strict=True))
     scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
-    sums = [at for at, (_, summed) in zip(targets, formula.outputs, strict=True) if summed]
+    outputs = zip(targets, formula.outputs, strict=True)
+    reduced = {at: _REDUCTIONS[op] for at, (_, op) in outputs if op}
     row = width * BYTES
-    for at in sums:
+    for at, (first, _) in reduced.items():
         for column in range(0, row, lanes * BYTES):
-            kernel.store(kernel.zeros(), at + column)
+            kernel.store(kernel.zeros() + first, at + column)
 
     with kernel.loop(0, neurons * row, lanes * BYTES) as offset:
         sample = Register(kernel, kernel.builder.and_(offset.value, offset.raw(row - 1)))
@@ -117,8 +143,8 @@ def over_panels(lanes: int, formula: Formula, width: int) -> int:
 
         results = _evaluate(formula, [read(*operand) for operand in inputs])
         for at, result in zip(targets, results, strict=True):
-            if at in sums:
-                kernel.store(kernel.load(at + sample) + result, at + sample)
+            if at in reduced:
+                kernel.store(reduced[at][1](kernel.load(at + sample), result), at + sample)
             else:
                 kernel.store(result, at + offset)
     return kernel.compile()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pcgraph.plan.native.elementwise import OPERATIONS, Formula, Reach
-from pcgraph.plan.nodes import Node, Value, nodes_in
+from pcgraph.plan.nodes import REDUCTIONS, Node, Value, nodes_in
 
 # Longer passes save little more, and no two of them would share a kernel.
 _MOST_OUTPUTS = 3
@@ -36,7 +36,7 @@ class Pass:
             self.extent[0],
             tuple(self._reach(value) for value in inputs),
             tuple((node.op, tuple(number[arg] for arg in node.args)) for node in self.nodes),
-            tuple((number[node], node.op == "sum_neurons") for node in self.outputs),
+            tuple((number[n], n.op if n.op in REDUCTIONS else "") for n in self.outputs),
         )
 
     def _reach(self, value: Value) -> Reach:
@@ -49,7 +49,7 @@ class Pass:
 
 def _extent(node: Node) -> tuple[bool, int]:
     """What the loop that computes `node` runs over."""
-    looped = nodes_in(node.args)[0] if node.op == "sum_neurons" else node
+    looped = nodes_in(node.args)[0] if node.op in REDUCTIONS else node
     return looped.batched, looped.size
 
 
@@ -59,7 +59,7 @@ def fuse(nodes: list[Node], needed_later: set[Node]) -> list[Pass]:
     readers: dict[Node, set[Pass]] = {node: set() for node in nodes}
     for node in reversed(nodes):
         own = next(iter(readers[node])) if len(readers[node]) == 1 else None
-        inner = node.op in OPERATIONS and node.op != "sum_neurons" and node not in needed_later
+        inner = node.op in OPERATIONS and node.op not in REDUCTIONS and node not in needed_later
         if own is None or not (inner and own.elementwise and own.extent == _extent(node)):
             own = Pass([], [node])
             passes.append(own)
@@ -87,7 +87,7 @@ def _can_follow(first: Pass, second: Pass) -> bool:
     if not (first.elementwise and second.elementwise and first.extent == second.extent):
         return False
     read = set(second.inputs)
-    if any(node.op == "sum_neurons" and node in read for node in first.outputs):
+    if any(node.op in REDUCTIONS and node in read for node in first.outputs):
         return False
     touched = first.outputs + [node for node in nodes_in(first.inputs) if node.size > 1]
     return len(first.outputs) < _MOST_OUTPUTS and not read.isdisjoint(touched)

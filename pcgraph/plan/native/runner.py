@@ -13,7 +13,7 @@ from pcgraph.plan.native.elementwise import OPERATIONS
 from pcgraph.plan.native.fusion import Pass, fuse, in_phases
 from pcgraph.plan.native.memory import Buffer, Memory, aligned
 from pcgraph.plan.native.tape import Tape, openmp
-from pcgraph.plan.nodes import LEAVES, Node, nodes_in
+from pcgraph.plan.nodes import LEAVES, REDUCTIONS, Node, nodes_in
 from pcgraph.plan.program import Stage
 
 _GATHERED_BYTES = 640 << 10
@@ -123,7 +123,7 @@ class NativeRunner:
     ) -> None:
         memory, node = self._memory, each.outputs[0]
         # A formula may write over an input of its own shape; nothing else may.
-        in_place = each.elementwise and all(out.op != "sum_neurons" for out in each.outputs)
+        in_place = each.elementwise and all(out.op not in REDUCTIONS for out in each.outputs)
         early = [n for n in dying if in_place and (n.batched, n.size) == each.extent]
         for dead in early:
             memory.release(dead)
