@@ -1,0 +1,88 @@
+"""Runs jobs in fresh processes, the sides in turn, and keeps what went wrong."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import pcgraph
+from benchmarks import rivals
+from benchmarks.sides.harness import Figures
+
+ROOT = Path(__file__).resolve().parent.parent
+Spec = Mapping[str, Any]
+"""A job as its side reads it. `side` names a module of `benchmarks.sides`, `kind` a function."""
+_VALIDATION_SHARE = 6
+
+
+class JobError(Exception):
+    """A process failed."""
+
+
+@dataclass
+class Bench:
+    scratch: Path
+    source: str
+    environment: Path
+    rounds: int = 3
+    quick: bool = False
+    validate: bool = False
+    failures: list[str] = field(default_factory=list)
+    posed: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @cached_property
+    def data(self) -> str:
+        """A folder with the data set as plain arrays, which every side loads in the same way."""
+        train, test = pcgraph.data.load(self.source)
+        if self.validate:
+            cut = len(train) - len(train) // _VALIDATION_SHARE
+            train, test = train.take(slice(cut)), train.take(slice(cut, None))
+        for part, items in {"train": train, "test": test}.items():
+            np.save(self.scratch / f"{part}-x", items.fields["input"].reshape(len(items), 784))
+            np.save(self.scratch / f"{part}-y", items.labels)
+        return str(self.scratch)
+
+    def run(self, spec: Spec) -> Figures:
+        """The job's own figures, and `process_s`: the time from its launch to its exit."""
+        rival = spec["side"].startswith("rival")
+        python = rivals.python(self.environment) if rival else sys.executable
+        job = json.dumps({"data": self.data, "products": "float32", **spec})
+        seconds, output = execute(python, "-m", f"benchmarks.sides.{spec['side']}", job)
+        return {"process_s": seconds, **json.loads(output.splitlines()[-1])}
+
+    def in_turn(self, specs: Mapping[str, Spec], rounds: int | None = None) -> dict[str, Figures]:
+        """Medians over rounds. A host's speed drifts, so every round runs every side."""
+        runs: dict[str, list[Figures]] = {name: [] for name in specs}
+        for number in range(rounds or self.rounds):
+            for name in list(specs)[:: -1 if number % 2 else 1]:
+                runs[name].append(self.run(specs[name]))
+        return {
+            name: {key: median(run[key] for run in each) for key in each[0]}
+            for name, each in runs.items()
+        }
+
+    def expect(self, holds: bool, failure: str) -> None:
+        if not holds:
+            self.failures.append(failure)
+
+    def expect_accuracy(self, job: str, sides: Mapping[str, Figures], least: float) -> None:
+        for side, figures in sides.items():
+            found = figures["accuracy"]
+            self.expect(found >= least, f"{job}: {side} scores {found:.2f}%, under {least}%")
+
+
+def execute(*command: str | Path) -> tuple[float, str]:
+    """The seconds that a command takes, and its output."""
+    began = perf_counter()
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise JobError(f"{' '.join(map(str, command))}\nfailed:\n{done.stderr[-3000:]}")
+    return perf_counter() - began, done.stdout

@@ -1,0 +1,55 @@
+"""The floor of a job: its matrix products alone, at the speed of a large float32 product."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from benchmarks.bench import Spec
+from benchmarks.sides.harness import clock
+from benchmarks.sides.problem import Problem
+
+
+def gflops(size: int = 1536) -> float:
+    a, b, out = np.ones((3, size, size), np.float32)
+    return 2 * size**3 / 1e6 / min(clock(np.matmul, a, b, out)[0] for _ in range(8))
+
+
+def _relaxing(sources: int, targets: int, steps: int, *, folds: bool = False) -> int:
+    """Multiplications a sample, there and back from free sources.
+
+    A target that is clamped, or that feeds nothing, `folds`: one product with W'W does for both.
+    """
+    direct = 2 * sources * targets * steps
+    return min(direct, sources * sources * steps + 2 * sources * targets) if folds else direct
+
+
+def training_flops(job: Spec) -> int:
+    steps = job["steps"]
+    if job["kind"] == "assembly":  # from zeros, the first step has nothing to predict from
+        pool, neurons = job["pool"], 794 + job["pool"]
+        return (
+            2
+            * job["batch"]
+            * (neurons * 2 * 794 + _relaxing(pool, neurons, steps) + pool * neurons)
+        )
+    first, *others = pairs = list(pairwise([784, *job["hidden"], 10]))
+    weights = sum(a * b for a, b in pairs)
+    if job["rule"] == "cpc":  # the weights move, so each step predicts anew and takes a gradient
+        return 2 * job["batch"] * steps * (2 * weights + sum(a * b for a, b in others))
+    count = 2 * weights + sum(_relaxing(a, b, steps) for a, b in others)
+    if job["down"]:
+        count += 2 * weights + _relaxing(first[1], 784, steps, folds=True)
+        count += sum(_relaxing(b, a, steps) for a, b in others[:-1])
+    return 2 * job["batch"] * count
+
+
+def query_flops(problem: Problem, items: int, steps: int) -> int:
+    split = problem.split()
+    feeding = {source for source, _ in split.weights} - split.cue.keys()
+    count = sum(w.size for (source, _), w in split.weights.items() if source in split.cue)
+    for target in split.biases:
+        sources = sum(
+            split.sizes[source] for source in feeding if (source, target) in split.weights
+        )
+        count += _relaxing(sources, split.sizes[target], steps, folds=target not in feeding)
+    return 2 * items * count

@@ -1,0 +1,55 @@
+"""The jobs that several suites share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.bench import Bench, Spec
+
+PRODUCTS = ("float32", "bfloat16")
+FABRICPC = {"side": "rival_fabricpc", "unrolled": False}
+PCX = {"side": "rival_pcx", "unrolled": False}
+UNROLLED = {"unrolled": True}
+
+CHAIN = {
+    "kind": "chain", "hidden": [128] * 3, "activation": "tanh", "init": "xavier", "down": 0,
+    "rule": "il", "steps": 8, "step_size": 0.1, "lr": 1e-3, "batch": 128, "batches": 400,
+    "tests": 2000,
+}  # fmt: skip
+ASSEMBLY = {
+    "kind": "assembly", "pool": 1206, "rule": "il", "steps": 5, "step_size": 0.5, "lr": 1e-4,
+    "batch": 250, "batches": 40, "tests": 100,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Query:
+    posing: Spec
+    items: int
+    steps: int
+    repeats: int
+
+
+QUERIES = {
+    "w5 query": Query(ASSEMBLY | {"kind": "pose_assembly", "batches": 80}, 500, 100, repeats=1),
+    "w6 query": Query({"kind": "pose_generator"}, 100, 200, repeats=3),
+    "recall": Query({"kind": "pose_memory"}, 100, 200, repeats=3),
+}
+
+
+def pose(bench: Bench, name: str) -> dict[str, Any]:
+    """The query's job, with the `energy` at its start. Its network is trained once a run."""
+    if name not in bench.posed:
+        query = QUERIES[name]
+        job = {
+            "problem": str(bench.scratch / name),
+            "items": query.items // (10 if bench.quick else 1),
+            "repeats": query.repeats,
+        }
+        energy = bench.run({**query.posing, **job, "side": "ours"})["energy"]
+        bench.posed[name] = job | {"kind": "query", "steps": query.steps, "energy": energy}
+    return bench.posed[name]
+
+
+def ours(job: Spec) -> dict[str, Spec]:
+    """Our side of a job, with each kind of product."""
+    return {products: {**job, "side": "ours", "products": products} for products in PRODUCTS}

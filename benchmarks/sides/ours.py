@@ -1,0 +1,167 @@
+"""pcgraph's side of the jobs that have rivals, through its public API."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.sides import harness
+from benchmarks.sides.harness import Figures, Job
+from benchmarks.sides.problem import Problem
+from pcgraph import Network, Result, Trainer, parse
+
+_MOST_STEPS = 1024
+
+
+def network(job: Job, text: str) -> Network:
+    return Network(parse(text), products=job.products)
+
+
+def _chain(job: Job) -> str:
+    names = [f"h{number}" for number in range(len(job.hidden))]
+    groups = ", ".join(f"{name}[{size}]" for name, size in zip(names, job.hidden, strict=True))
+    text = f"sensory x[784], y[10]\nneurons {groups} (activation={job.activation})\n"
+    path = " -> ".join(["x", *names, "y"]) + (f" (init={job.init})" if job.init else "")
+    if not job.down:
+        return text + path
+    return f"{text}bidirectional {path}\nerror backward (precision={job.down})"
+
+
+def _assembly(job: Job) -> str:
+    return f"""
+        sensory x[784], y[10] (activation=tanh)
+        neurons pool[{job.pool}] (activation=tanh)
+        assembly x, y, pool (init=0.01)
+        error forward (precision=1)
+    """
+
+
+def _trainer(job: Job, net: Network, **settings: Any) -> Trainer:
+    if job.rule != "zil":
+        settings.update(steps=job.steps, step_size=job.step_size)
+    return Trainer(net, rule=job.rule, lr=job.lr, **settings)
+
+
+def _timed_training(job: Job, text: str, **settings: Any) -> tuple[Network, Figures]:
+    batches = [
+        ({"x": torch.from_numpy(x), "y": torch.from_numpy(y)},) for x, y in harness.batches(job)
+    ]
+    building, net = harness.clock(network, job, text)
+    # The rivals' Adam: one constant rate for every weight.
+    settings.update(optimizer="adam", eps=1e-8, schedule="constant", shortcut_lr_scale=1)
+    trainer = _trainer(job, net, **settings)
+    figures = harness.timed(trainer.step, batches)
+    return net, figures | {"ready_s": building / 1e3 + figures["first_s"]}
+
+
+def _swept(job: Job, net: Network, count: int | None = None) -> Figures:
+    x, classes = harness.held_out(job, count)
+    return harness.score(net.infer({"x": x}, steps=0, read=["y"]).values["y"], classes)
+
+
+def chain(job: Job) -> Figures:
+    net, figures = _timed_training(job, _chain(job))
+    return figures | _swept(job, net, job.tests)
+
+
+def assembly(job: Job) -> Figures:
+    net, figures = _timed_training(job, _assembly(job), start="zeros")
+    x, classes = harness.held_out(job, job.tests)
+    settings = {"start": "zeros", "solver": "gd", "steps": 100, "step_size": job.step_size}
+    return figures | harness.score(net.infer({"x": x}, **settings).values["y"], classes)
+
+
+def launch(job: Job) -> Figures:
+    net = network(job, _chain(job))
+    trainer = _trainer(job, net, weight_decay=job.decay)
+    trainer.begin(harness.batch_count(job))
+    for x, y in harness.batches(job):
+        trainer.step({"x": x, "y": y})
+    return _swept(job, net)
+
+
+def _pose(job: Job, net: Network, cue: dict, truth: tuple | None = None) -> Figures:
+    """Save a query as a model for this side, and as plain arrays for the rivals."""
+    groups, edges = net.topology.groups, net.topology.edges
+    ends = [(edge.source, edge.target) for edge in edges]
+    problem = Problem(
+        {name: group.size for name, group in groups.items()},
+        {name for name, group in groups.items() if group.activation == "tanh"},
+        {pair: net.get_weight(*pair).numpy() for pair in ends},
+        {target: net.get_bias(target).numpy() for _, target in ends},
+        cue,
+        truth,
+    )
+    problem.save(job.problem)
+    net.save(f"{job.problem}.safetensors")
+    zeros = {name: np.zeros((job.items, size)) for name, size in problem.split().sizes.items()}
+    return {"energy": problem.energy(problem.joined(zeros))}
+
+
+def pose_assembly(job: Job) -> Figures:
+    net, _ = _timed_training(job, _assembly(job), start="zeros")
+    x, classes = harness.held_out(job, job.items)
+    return _pose(job, net, {"x": x}, ("y", classes))
+
+
+def pose_generator(job: Job) -> Figures:
+    text = f"""
+        sensory x[3072]
+        neurons top[512] (activation=identity), hidden[512] (activation=tanh)
+        top -> hidden -> x (init={0.5 / 512**0.5})
+    """
+    cue = np.random.default_rng(0).standard_normal((job.items, 1536), np.float32)
+    return _pose(job, network(job, text), {"x": cue})
+
+
+def pose_memory(job: Job) -> Figures:
+    net = network(job, "sensory x[784]\nneurons pool[200] (activation=tanh)\nassembly x, pool")
+    x = 2 * harness.pixels(harness.items(job, "train")[0][: job.items]) - 1
+    Trainer(net, rule="cpc", steps=400).step({"x": x})
+    return _pose(job, net, {"x": x[:, :392]}, ("x", x))
+
+
+def _asker(job: Job, problem: Problem) -> Callable[..., Result]:
+    net = Network.load(f"{job.problem}.safetensors", products=job.products)
+    given, known = {}, {}
+    for group, cue in problem.cue.items():
+        hidden = problem.sizes[group] - cue.shape[1]
+        given[group] = torch.from_numpy(np.pad(cue, ((0, 0), (0, hidden))))
+        if hidden:
+            known[group] = torch.arange(problem.sizes[group]) < cue.shape[1]
+    return lambda **settings: net.infer(given, known=known or None, start="zeros", **settings)
+
+
+def query(job: Job) -> Figures:
+    """Gradient descent if the job has a step size, and else the default solver."""
+    problem = Problem.load(job.problem)
+    ask, settings = _asker(job, problem), {"steps": job.steps} if job.steps else {}
+    if job.step_size:
+        settings.update(solver="gd", step_size=job.step_size)
+    return problem.measure(lambda: ask(**settings).values, job.repeats)
+
+
+def fewest_steps(job: Job) -> Figures:
+    """By bisection, since the default solver's energy never rises. 0 if it never gets there."""
+    problem = Problem.load(job.problem)
+    ask = _asker(job, problem)
+
+    def enough(steps: int) -> bool:
+        return problem.energy(ask(steps=steps).values) <= job.energy
+
+    low, high = 0, 16
+    while not enough(high):
+        if high >= _MOST_STEPS:
+            return {"steps": 0}
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return {"steps": high}
+
+
+if __name__ == "__main__":
+    harness.serve(
+        chain, assembly, launch, query, fewest_steps, pose_assembly, pose_generator, pose_memory
+    )

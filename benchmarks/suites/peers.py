@@ -1,0 +1,71 @@
+"""The same steps on both sides."""
+
+from collections.abc import Iterator
+from math import isclose
+from statistics import geometric_mean
+
+from benchmarks import floor, rivals
+from benchmarks.bench import Bench, Spec
+from benchmarks.jobs import ASSEMBLY, CHAIN, FABRICPC, PCX, PRODUCTS, UNROLLED, ours, pose
+from benchmarks.sides.problem import Problem
+from benchmarks.table import Table
+
+# The job, the faster rival in its fastest form, and the accuracy that shows learning.
+TRAINING = {
+    "w1": (CHAIN, FABRICPC | UNROLLED, 80),
+    "w2": (
+        CHAIN | {"hidden": [512] * 2, "steps": 20, "batch": 250, "batches": 50},
+        FABRICPC | UNROLLED,
+        70,
+    ),
+    "w3": (CHAIN | {"rule": "cpc", "batches": 200}, FABRICPC, 80),
+    "w4": (
+        CHAIN | {"hidden": [256] * 2, "down": 0.01, "batch": 256, "batches": 80},
+        PCX | UNROLLED,
+        70,
+    ),
+    "w5": (ASSEMBLY, FABRICPC, 40),
+}
+_STEP_SIZES = {"w5 query": 0.5, "w6 query": 0.1}
+_ENERGY_TOLERANCE = {"float32": 1e-3, "bfloat16": 2e-2}
+
+
+def peers(bench: Bench) -> Iterator[Table]:
+    speed = Table("The same steps: milliseconds a batch or a query")
+    checks = Table("The same steps: peak memory, and what was learned")
+
+    def compare(name: str, job: Spec, rival: Spec, flops: int) -> dict:
+        before = floor.gflops()
+        sides = bench.in_turn({"rival": {**job, **rival}, **ours(job)})
+        gflops = (before + floor.gflops()) / 2
+        ms = {side: figures["ms"] for side, figures in sides.items()}
+        row = {"job": name, "best rival": rivals.NAMES[rival["side"]]}
+        row |= {f"{side} ms": time for side, time in ms.items()}
+        row |= {f"{side} x": ms["rival"] / ms[side] for side in PRODUCTS}
+        row |= {"GFLOP/s": gflops, "floor ms": (least := flops / gflops / 1e6)}
+        speed.rows.append(
+            row | {f"{s} % of floor": 100 * least / ms[s] for s in ("rival", "float32")}
+        )
+        columns = {"MB": "peak_mb", "accuracy": "accuracy", "energy": "energy"}
+        shown = {
+            f"{s} {c}": f[key] for c, key in columns.items() for s, f in sides.items() if key in f
+        }
+        checks.rows.append({"job": name} | shown)
+        return sides
+
+    for name, (job, rival, least) in TRAINING.items():
+        bench.expect_accuracy(name, compare(name, job, rival, floor.training_flops(job)), least)
+    for name, step_size in _STEP_SIZES.items():
+        job = pose(bench, name) | {"step_size": step_size}
+        flops = floor.query_flops(Problem.load(job["problem"]), job["items"], job["steps"])
+        sides = compare(name, job, PCX, flops)
+        theirs = sides["rival"]["energy"]
+        bench.expect(theirs < job["energy"], f"{name}: the energy does not fall")
+        for side, tolerance in _ENERGY_TOLERANCE.items():
+            same = isclose(sides[side]["energy"], theirs, rel_tol=tolerance)
+            bench.expect(same, f"{name}: {side} does not end at the rival's energy")
+
+    ratios = (f"{side} x" for side in PRODUCTS)
+    means = {ratio: geometric_mean(row[ratio] for row in speed.rows) for ratio in ratios}
+    speed.rows.append({"job": "geometric mean"} | means)
+    yield from (speed, checks)

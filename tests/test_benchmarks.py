@@ -1,0 +1,41 @@
+"""The benchmarks' own logic, and pcgraph's side of a job. No rival is installed."""
+
+import numpy as np
+import pytest
+
+import pcgraph
+from benchmarks import floor, jobs
+from benchmarks.__main__ import main
+from benchmarks.bench import Bench
+from benchmarks.sides.problem import Problem
+
+
+def test_our_side_learns_and_a_side_that_does_not_is_a_failure(tmp_path):
+    bench = Bench(tmp_path, pcgraph.data.SAMPLE, tmp_path / "no rivals", rounds=1)
+    sides = bench.in_turn({"pcgraph": jobs.CHAIN | {"side": "ours", "batches": 100}})
+    bench.expect_accuracy("w1", sides, 70)
+    assert bench.failures == []
+    bench.expect_accuracy("w1", {"idle": {"accuracy": 9.8}}, 70)
+    assert bench.failures == ["w1: idle scores 9.80%, under 70%"]
+
+
+def test_splitting_a_partly_clamped_group_keeps_the_energy():
+    weights, biases = {("h", "x"): np.array([[1.0], [2.0]])}, {"x": np.array([0.5, 0.0])}
+    problem = Problem({"x": 2, "h": 1}, set(), weights, biases, {"x": np.array([[3.5]])})
+    free, split = {"x": np.array([[5.0]]), "h": np.array([[1.0]])}, problem.split()
+    by_hand = ((3.5 - 1.5) ** 2 + (5 - 2) ** 2) / 2
+    assert problem.energy(problem.joined(free)) == split.energy(split.joined(free)) == by_hand
+    with pytest.raises(ValueError, match="clamped neurons of 'x' moved"):
+        problem.energy(free | {"x": np.zeros((1, 2))})
+
+
+def test_the_floor_counts_a_clamped_source_once():
+    job = jobs.CHAIN | {"hidden": [4], "steps": 3, "batch": 1}
+    # Each edge has a sweep and a gradient; only the one from the free layer works in every step.
+    assert floor.training_flops(job) == 2 * (2 * 784 * 4 + (2 + 2 * 3) * 4 * 10)
+
+
+def test_an_unknown_suite_is_refused(capsys):
+    with pytest.raises(SystemExit):
+        main(["pears"])
+    assert "unknown suite 'pears'; choose from peers" in capsys.readouterr().err
