@@ -5,7 +5,7 @@ from statistics import mean
 
 from benchmarks import rivals
 from benchmarks.bench import Bench
-from benchmarks.jobs import PCX, PRODUCTS, UNROLLED, ours
+from benchmarks.jobs import FABRICPC, PCX, PRODUCTS, UNROLLED, ours
 from benchmarks.table import Table
 
 # For each side, the cheapest recipe found that scores 98.15% when it trains on the first 50,000
