@@ -2,16 +2,8 @@
 
 from itertools import pairwise
 
-import numpy as np
-
 from benchmarks.bench import Spec
-from benchmarks.sides.harness import clock
 from benchmarks.sides.problem import Problem
-
-
-def gflops(size: int = 1536) -> float:
-    a, b, out = np.ones((3, size, size), np.float32)
-    return 2 * size**3 / 1e6 / min(clock(np.matmul, a, b, out)[0] for _ in range(8))
 
 
 def _relaxing(sources: int, targets: int, steps: int, *, folds: bool = False) -> int:

@@ -1,5 +1,6 @@
 """A suite's figures, as Markdown."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,10 @@ class Table:
     title: str
     rows: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def add_mean(self, mean: Callable, name: str, columns: Iterable[str]) -> None:
+        means = {column: mean(row[column] for row in self.rows) for column in columns}
+        self.rows.append({next(iter(self.rows[0])): name} | means)
 
     def __str__(self) -> str:
         columns = list(dict.fromkeys(column for row in self.rows for column in row))

@@ -8,10 +8,10 @@ import torch
 
 from benchmarks.sides import harness
 from benchmarks.sides.harness import Figures, Job
-from benchmarks.sides.problem import Problem
+from benchmarks.sides.problem import Problem, fewest
 from pcgraph import Network, Result, Trainer, parse
 
-_MOST_STEPS = 1024
+_MOST_STEPS = 256
 
 
 def network(job: Job, text: str) -> Network:
@@ -143,22 +143,9 @@ def query(job: Job) -> Figures:
 
 
 def fewest_steps(job: Job) -> Figures:
-    """By bisection, since the default solver's energy never rises. 0 if it never gets there."""
     problem = Problem.load(job.problem)
     ask = _asker(job, problem)
-
-    def enough(steps: int) -> bool:
-        return problem.energy(ask(steps=steps).values) <= job.energy
-
-    low, high = 0, 16
-    while not enough(high):
-        if high >= _MOST_STEPS:
-            return {"steps": 0}
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if enough(middle) else (middle, high)
-    return {"steps": high}
+    return {"steps": fewest(lambda n: problem.energy(ask(steps=n).values) <= job.goal, _MOST_STEPS)}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A query that every side answers from the same weights, and the one measure of an answer."""
 
 import pickle
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,11 @@ import numpy as np
 from benchmarks.sides.harness import Figures, score, timed
 
 States = Mapping[str, Any]
+
+
+def fewest(enough: Callable[[int], bool], most: int) -> int:
+    """The fewest steps that are enough, by bisection, or `most` if none below it is."""
+    return 1 + bisect_left(range(1, most), True, key=enough)
 
 
 @dataclass

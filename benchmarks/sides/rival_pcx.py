@@ -4,7 +4,7 @@ With `unrolled`, the steps of training are a Python loop under `jit`, as in its 
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,11 +20,15 @@ import pcx.utils as pxu
 
 from benchmarks.sides import harness, jax_tools
 from benchmarks.sides.harness import Figures, Job
-from benchmarks.sides.problem import Problem
+from benchmarks.sides.problem import Problem, fewest
 
 px.RKG.seed(0)
 _BATCHED = pxu.M(pxc.VodeParam | pxc.VodeParam.Cache).to((None, 0))
 _ACTIVATIONS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
+# Two energies are the same within this share, or within its square of the energy at the start.
+# Without that, rounding would decide between two solvers that have both converged.
+_SAME = 1e-4
+_LEAST_POWER = -20
 
 
 class Chain(pxc.EnergyModule):
@@ -170,14 +174,14 @@ def launch(job: Job) -> Figures:
     return _swept(job, model)
 
 
-def _asker(job: Job, problem: Problem) -> Callable[[float], dict]:
+def _asker(job: Job, problem: Problem, steps: int) -> Callable[[float], dict]:
     split = problem.split()
     model, cue, biases = Graph(split), *jax.tree.map(jnp.asarray, (split.cue, split.biases))
 
     @pxf.jit()
     def relax(cue: dict, biases: dict, step_size: float, *, model: Graph) -> dict:
         base = {name: jnp.tile(bias, (job.items, 1)) for name, bias in biases.items()}
-        _relax((cue, model.predict(base, cue)), None, model, step_size, job.steps, False)
+        _relax((cue, model.predict(base, cue)), None, model, step_size, steps, False)
         return {name: state.get() for name, state in model.free.items()}
 
     def ask(step_size: float) -> dict:
@@ -189,26 +193,39 @@ def _asker(job: Job, problem: Problem) -> Callable[[float], dict]:
 
 def query(job: Job) -> Figures:
     problem = Problem.load(job.problem)
-    ask = _asker(job, problem)
+    ask = _asker(job, problem, job.steps)
     return problem.measure(lambda: ask(job.step_size), job.repeats, problem.joined)
 
 
-def best_step_size(job: Job) -> Figures:
-    """The lowest final energy: on a grid of powers of 2, then on finer ones around the best."""
+def tune(job: Job) -> Figures:
+    """The best step size for the job's steps, and the quickest way to the energy that it gives."""
     problem = Problem.load(job.problem)
-    ask = _asker(job, problem)
+    asker = cache(lambda steps: _asker(job, problem, steps))
 
     @cache
-    def energy(power: float) -> float:
-        return problem.energy(problem.joined(ask(2.0**power)))
+    def energy(steps: int, power: float) -> float:
+        return problem.energy(problem.joined(asker(steps)(2.0**power)))
 
-    best = 0.0
-    while energy(best - 1) <= energy(best) or energy(best) > job.energy:
-        best -= 1
-    for spacing in (1 / 2, 1 / 4, 1 / 8):
-        best = min((best, best - spacing, best + spacing), key=energy)
-    return {"step_size": 2.0**best, "energy": energy(best)}
+    def best_power(steps: int) -> float:
+        """On a grid of powers of 2, and then on finer ones around the best."""
+        at, best = partial(energy, steps), 0.0
+        while best > _LEAST_POWER and (at(best) > job.energy or at(best - 1) < at(best)):
+            best -= 1
+        for spacing in (1 / 2, 1 / 4, 1 / 8):
+            best = min((best, best - spacing, best + spacing), key=at)
+        return best
+
+    def way(power: float) -> tuple[int, float]:
+        return fewest(lambda steps: energy(steps, power) <= goal, job.steps + 1), power
+
+    power = best_power(job.steps)
+    goal = energy(job.steps, power) * (1 + _SAME) + job.energy * _SAME**2
+    early = way(power)
+    if early[0] < 0.9 * job.steps:  # it had converged, so many step sizes tied
+        early = min(early, way(best_power(max(1, early[0] // 2))))
+    stopping = {"steps": early[0], "step_size": 2.0 ** early[1]}
+    return {"step_size": 2.0**power, "goal": goal, "stopping": stopping}
 
 
 if __name__ == "__main__":
-    harness.serve(chain, launch, query, best_step_size)
+    harness.serve(chain, launch, query, tune)

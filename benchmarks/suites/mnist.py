@@ -33,7 +33,7 @@ def accuracy(bench: Bench) -> Iterator[Table]:
         columns = {"accuracy": "accuracy", "training s": "training_s", "MB": "peak_mb"}
         row = {f"{p} {column}": sides[p][key] for column, key in columns.items() for p in PRODUCTS}
         table.rows.append({"seed": seed} | row)
-    table.rows.append({"seed": "mean"} | {c: mean(each[c] for each in table.rows) for c in row})
+    table.add_mean(mean, "mean", row)
     yield table
 
 

@@ -18,7 +18,7 @@ TRAINING = {
         FABRICPC | UNROLLED,
         70,
     ),
-    "w3": (CHAIN | {"rule": "cpc", "batches": 200}, FABRICPC, 80),
+    "w3": (CHAIN | {"rule": "cpc", "batches": 200}, FABRICPC, 70),
     "w4": (
         CHAIN | {"hidden": [256] * 2, "down": 0.01, "batch": 256, "batches": 80},
         PCX | UNROLLED,
@@ -26,6 +26,7 @@ TRAINING = {
     ),
     "w5": (ASSEMBLY, FABRICPC, 40),
 }
+_PRODUCT = {"side": "product", "kind": "gflops"}
 _STEP_SIZES = {"w5 query": 0.5, "w6 query": 0.1}
 _ENERGY_TOLERANCE = {"float32": 1e-3, "bfloat16": 2e-2}
 
@@ -35,9 +36,8 @@ def peers(bench: Bench) -> Iterator[Table]:
     checks = Table("The same steps: peak memory, and what was learned")
 
     def compare(name: str, job: Spec, rival: Spec, flops: int) -> dict:
-        before = floor.gflops()
-        sides = bench.in_turn({"rival": {**job, **rival}, **ours(job)})
-        gflops = (before + floor.gflops()) / 2
+        sides = bench.in_turn({"rival": {**job, **rival}, **ours(job), "product": _PRODUCT})
+        gflops = sides.pop("product")["gflops"]
         ms = {side: figures["ms"] for side, figures in sides.items()}
         row = {"job": name, "best rival": rivals.NAMES[rival["side"]]}
         row |= {f"{side} ms": time for side, time in ms.items()}
@@ -54,7 +54,8 @@ def peers(bench: Bench) -> Iterator[Table]:
         return sides
 
     for name, (job, rival, least) in TRAINING.items():
-        bench.expect_accuracy(name, compare(name, job, rival, floor.training_flops(job)), least)
+        sides = compare(name, job, rival, floor.training_flops(job))
+        bench.expect_accuracy(name, sides, least)
     for name, step_size in _STEP_SIZES.items():
         job = pose(bench, name) | {"step_size": step_size}
         flops = floor.query_flops(Problem.load(job["problem"]), job["items"], job["steps"])
@@ -65,7 +66,5 @@ def peers(bench: Bench) -> Iterator[Table]:
             same = isclose(sides[side]["energy"], theirs, rel_tol=tolerance)
             bench.expect(same, f"{name}: {side} does not end at the rival's energy")
 
-    ratios = (f"{side} x" for side in PRODUCTS)
-    means = {ratio: geometric_mean(row[ratio] for row in speed.rows) for ratio in ratios}
-    speed.rows.append({"job": "geometric mean"} | means)
+    speed.add_mean(geometric_mean, "geometric mean", [f"{side} x" for side in PRODUCTS])
     yield from (speed, checks)

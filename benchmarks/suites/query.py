@@ -7,43 +7,49 @@ from benchmarks.bench import Bench
 from benchmarks.jobs import PCX, QUERIES, pose
 from benchmarks.table import Table
 
+_NOTE = (
+    "`rival` takes the job's steps. `rival, stopping` and `pcgraph` take the fewest that reach the "
+    "same energy, within 0.01%. `uncapped` is pcgraph until it stalls."
+)
+_COLUMNS = {
+    "ms": "ms", "energy": "energy", "first call s": "first_s", "MB": "peak_mb",
+    "accuracy": "accuracy", "squared error": "loss",
+}  # fmt: skip
+
 
 def query(bench: Bench) -> Iterator[Table]:
     table = Table("A query to the final energy of pcx's gradient descent at its best step size")
-    uncapped = Table("The same queries with no cap on the steps")
+    table.notes.append(_NOTE)
+    ratios = Table("How many times faster pcgraph gets there")
     for name in QUERIES:
         job = pose(bench, name)
-        best = bench.run(job | PCX | {"kind": "best_step_size"})
-        own = job | {"side": "ours", "step_size": None, "energy": best["energy"]}
-        steps = bench.run(own | {"kind": "fewest_steps"})["steps"]
-        rival = job | PCX | {"step_size": best["step_size"]}
-        sides = bench.in_turn({"rival": rival, "pcgraph": own | {"steps": steps}})
-        sides |= bench.in_turn({"uncapped": own | {"steps": None, "repeats": 1}}, rounds=1)
-        bench.expect(best["energy"] < job["energy"], f"{name}: the rival's energy does not fall")
-        for side in ("pcgraph", "uncapped"):
-            reached = sides[side]["energy"] <= best["energy"]
-            bench.expect(reached, f"{name}: {side} does not reach the rival's energy")
-
-        theirs, capped, free = sides.values()
-        table.rows.append({
-            "job": name, "step size": best["step_size"], "rival steps": job["steps"],
-            "steps": steps, "rival ms": theirs["ms"], "ms": capped["ms"],
-            "x": theirs["ms"] / capped["ms"], "rival energy": theirs["energy"],
-            "energy": capped["energy"], "rival first call s": theirs["first_s"],
-            "first call s": capped["first_s"], "rival MB": theirs["peak_mb"],
-            "MB": capped["peak_mb"],
-        })  # fmt: skip
-        row = {
-            "job": name,
-            "ms": free["ms"],
-            "x": theirs["ms"] / free["ms"],
-            "energy": free["energy"],
+        tuned = bench.run(job | PCX | {"kind": "tune"})
+        own = job | {"side": "ours", "step_size": None, "goal": tuned["goal"]}
+        specs = {
+            "rival": job | PCX | {"step_size": tuned["step_size"]},
+            "rival, stopping": job | PCX | tuned["stopping"],
+            "pcgraph": own | {"steps": bench.run(own | {"kind": "fewest_steps"})["steps"]},
         }
-        answer = "accuracy" if "accuracy" in free else "loss"
-        uncapped.rows.append(
-            row | {f"{s} {answer}": f[answer] for s, f in sides.items() if answer in f}
-        )
-    table.rows.append(
-        {"job": "geometric mean", "x": geometric_mean(row["x"] for row in table.rows)}
-    )
-    yield from (table, uncapped)
+        uncapped = {"uncapped": own | {"steps": None, "repeats": 1}}
+        sides = bench.in_turn(specs) | bench.in_turn(uncapped, rounds=1)
+        bench.expect(tuned["goal"] < job["energy"], f"{name}: the rival's energy does not fall")
+        for side, figures in sides.items():
+            spec = (specs | uncapped)[side]
+            row = {
+                "job": name,
+                "side": side,
+                "steps": spec["steps"] or "",
+                "step size": spec["step_size"] or "",
+            }
+            table.rows.append(
+                row | {c: figures[key] for c, key in _COLUMNS.items() if key in figures}
+            )
+            bench.expect(
+                figures["energy"] <= tuned["goal"], f"{name}: {side} ends at a higher energy"
+            )
+        row = {
+            f"than {side}": sides[side]["ms"] / sides["pcgraph"]["ms"] for side in list(specs)[:2]
+        }
+        ratios.rows.append({"job": name} | row)
+    ratios.add_mean(geometric_mean, "geometric mean", row)
+    yield from (table, ratios)
