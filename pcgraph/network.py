@@ -122,8 +122,8 @@ class Network(engine.Circuit):
         )
         for edge, link in self.links.items():
             link.set_values(saved.links[edge].values())
-        for bias, saved_bias in zip(self.biases, saved.biases, strict=True):
-            bias.copy_(saved_bias)
+        for own, value in zip(self.vectors().values(), saved.vectors().values(), strict=True):
+            own.copy_(value)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. If that fails, a file that was at `path` stays as it was."""

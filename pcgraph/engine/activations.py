@@ -4,7 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pcgraph.plan.nodes import Value, absolute, erf, exp, if_less, maximum, minimum, tanh
+import torch
+from torch import Tensor
+
+from pcgraph.plan.nodes import Value, absolute, erf, exp, if_less, maximum, minimum, spread, tanh
+from pcgraph.plan.products import call
 
 _LEAK = 0.01
 
@@ -14,6 +18,23 @@ class Activation:
     function: Callable[[Value], Value]
     slope: Callable[[Value], Value]
     steepest: float = 1.0
+
+
+def top_k(base: Activation, share: float, size: int) -> Activation:
+    """In each sample only the most active `share` of the `size` neurons fire."""
+    count = max(1, round(share * size))
+    if count == size:
+        return base
+
+    def winners(activity: Tensor) -> Tensor:
+        return torch.zeros_like(activity).scatter_(1, activity.topk(count, sorted=False)[1], 1.0)
+
+    def firing(x: Value) -> Value:
+        return call(winners, spread(base.function(x), size), size=size, batched=True)
+
+    return Activation(
+        lambda x: firing(x) * base.function(x), lambda x: firing(x) * base.slope(x), base.steepest
+    )
 
 
 def _sigmoid(x: Value) -> Value:

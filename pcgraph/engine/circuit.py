@@ -1,5 +1,6 @@
 """The weights of a topology."""
 
+import math
 from collections.abc import Hashable, Mapping
 from numbers import Integral
 from typing import Any
@@ -9,9 +10,10 @@ import torch
 from torch import Tensor
 
 from pcgraph import recipes
-from pcgraph.engine.edges import KINDS, Link
+from pcgraph.engine.edges import KINDS, Conv, Link, Tied
 from pcgraph.engine.edges.torch_sparse import require_torch_sparse
 from pcgraph.engine.initial import initial_weights
+from pcgraph.engine.plugins import OwnLink
 from pcgraph.errors import ModelFileError, UsageError, unknown
 from pcgraph.plan.runners import Plans
 from pcgraph.topology import Edge, Pattern, Topology
@@ -20,7 +22,7 @@ _PRODUCTS = ("float32", "bfloat16")
 
 
 class Circuit(torch.nn.Module):
-    """A link for each edge and a bias for each error that has one.
+    """A link for each edge, and the biases and learned precisions of the errors that have them.
 
     `stored` is what `tensors()` gave, to be used in place of seeded masks and weights.
     """
@@ -55,32 +57,47 @@ class Circuit(torch.nn.Module):
         choices = recipes.storage(topology, backend, dtype.itemsize, counts)
         recipes.refuse_if_too_large(topology, choices.values(), dtype.itemsize)
 
-        self._shortcuts = recipes.shortcuts(topology)
-        self.links: dict[Edge, Link] = {}
-        for edge, choice in choices.items():
-            self.links[edge] = self._link(edge, KINDS[choice.kind], stored)
+        lenders, shortcuts = topology.lenders, recipes.shortcuts(topology)
+        self._shortcuts = shortcuts - {lenders[edge] for edge in lenders if edge not in shortcuts}
+        links = {e: self._link(e, c.kind, stored) for e, c in choices.items() if e not in lenders}
+        links.update({edge: _borrower(edge, links[lender]) for edge, lender in lenders.items()})
+        self.links: dict[Edge, Link] = {edge: links[edge] for edge in topology.edges}
         self.edges = torch.nn.ModuleList(self.links.values())
         self._bias_numbers = {key: i for i, key in enumerate(recipes.biased_errors(topology))}
         self.biases = torch.nn.ParameterList(
             torch.nn.Parameter(self._like.new_zeros(topology.groups[group].size), False)
             for group, _ in self._bias_numbers
         )
+        learned = {
+            k: p for k, p in recipes.precisions(topology).items() if topology.errors[k].learned
+        }
+        self._precision_numbers = {key: i for i, key in enumerate(learned)}
+        self.log_precisions = torch.nn.ParameterList(
+            torch.nn.Parameter(self._like.new_full([topology.groups[g].size], math.log(p)), False)
+            for (g, _), p in learned.items()
+        )
         if stored is not None:
-            for key, bias in zip(self._bias_numbers, self.biases, strict=True):
-                bias.copy_(_stored(stored, _bias_name(key), len(bias)))
+            for name, vector in self.vectors().items():
+                vector.copy_(_stored(stored, name, len(vector)))
 
-    def _link(self, edge: Edge, kind: type[Link], stored: Mapping[str, Tensor] | None) -> Link:
+    def _link(self, edge: Edge, kind: str, stored: Mapping[str, Tensor] | None) -> Link:
         source, target = (self.topology.groups[end] for end in (edge.source, edge.target))
-        if stored is not None and f"mask/{edge.name}" in stored:
-            pattern = _stored_pattern(stored[f"mask/{edge.name}"], edge, (target.size, source.size))
+        link: Link
+        if kind == "conv":
+            link = Conv(edge, source, target)
+        elif kind == "own":
+            link = OwnLink(edge, source, target, self.topology.weight_shape(edge))
+        elif stored is not None and (keys := stored.get(f"mask/{edge.name}")) is not None:
+            pattern = _stored_pattern(keys, edge, (target.size, source.size))
+            link = KINDS[kind](edge, source, target, pattern)
         else:
-            pattern = self.topology.pattern(edge, self.seed)
-        link = kind(edge, source, target, pattern).to(self._like)
+            link = KINDS[kind](edge, source, target, self.topology.pattern(edge, self.seed))
+        link.to(self._like)
         if stored is None or edge.residual:
-            weights = initial_weights(edge, pattern, self.seed, shortcut=edge in self._shortcuts)
+            weights = initial_weights(link, self.seed, shortcut=edge in self._shortcuts)
             link.set_values(torch.from_numpy(weights))
         else:
-            link.set_values(_stored(stored, f"weight/{edge.name}", pattern.count))
+            link.set_values(_stored(stored, f"weight/{edge.name}", link.count))
         return link
 
     @property
@@ -95,26 +112,39 @@ class Circuit(torch.nn.Module):
         number = self._bias_numbers.get((group, error))
         return None if number is None else self.biases[number]
 
+    def log_precision(self, group: str, error: str) -> Tensor | None:
+        number = self._precision_numbers.get((group, error))
+        return None if number is None else self.log_precisions[number]
+
+    def vectors(self) -> dict[str, Tensor]:
+        """The biases and the learned precisions themselves, under their names in a saved model."""
+        vectors = {f"bias/{g}:{e}": self.biases[i] for (g, e), i in self._bias_numbers.items()}
+        for (group, error), number in self._precision_numbers.items():
+            vectors[f"log_precision/{group}:{error}"] = self.log_precisions[number]
+        return vectors
+
     def placement(self) -> Hashable:
         """Changes whenever a plan's addresses or its share-out among threads go out of date."""
-        tensors = [link.weight for link in self.links.values()] + list(
-            self.biases.parameters(False)
-        )
+        tensors = [link.weight for link in self.links.values()]
+        tensors += self.biases.parameters(False)
+        if self._precision_numbers:
+            tensors += self.log_precisions
         return torch.get_num_threads(), self.products, *map(Tensor.data_ptr, tensors)
 
     def version(self) -> Hashable:
         """Changes with the weights. Kernels write past torch's own count, so learners keep one."""
-        return self.updates, *(link.weight._version for link in self.links.values())
+        tensors = (*(link.weight for link in self.links.values()), *self.log_precisions)
+        return self.updates, *(tensor._version for tensor in tensors)
 
     def get_weight(self, source: str, target: str, error: str | None = None) -> Tensor:
-        """A dense copy, `[target, source]`, however the edge is stored."""
+        """A dense copy, `[target, source]`, however it is stored. Of a convolution, the kernel."""
         return self.links[self.topology.edge(source, target, error)].matrix()
 
     def set_weight(self, source: str, target: str, weight: Any, error: str | None = None) -> None:
         """Set the connections that exist from a dense `[target, source]`. Pruned ones stay zero."""
         link = self.links[self.topology.edge(source, target, error)]
-        what = f"the weight of {source} -> {target}, [target, source],"
-        link.set_matrix(self._checked(weight, link.shape, what))
+        what = f"the weight of {source} -> {target}{', [target, source],' * link.edge.is_matrix}"
+        link.set_matrix(self._checked(weight, link.matrix_shape, what))
 
     def get_bias(self, group: str, error: str | None = None) -> Tensor:
         return self._bias_of(group, error).detach().clone()
@@ -122,6 +152,16 @@ class Circuit(torch.nn.Module):
     def set_bias(self, group: str, bias: Any, error: str | None = None) -> None:
         own = self._bias_of(group, error)
         own.copy_(self._checked(bias, tuple(own.shape), f"the bias of '{group}'"))
+
+    def get_precision(self, group: str, error: str | None = None) -> Tensor:
+        """One for each neuron, whether it is learned or not."""
+        own = self.topology.group(group)
+        fixed = {e: p for (g, e), p in recipes.precisions(self.topology).items() if g == own.name}
+        error = error or (next(iter(fixed)) if len(fixed) == 1 else "forward")
+        if error not in fixed:
+            raise UsageError(unknown(f"error of '{own.name}':", error, fixed))
+        learned = self.log_precision(own.name, error)
+        return self._like.new_full([own.size], fixed[error]) if learned is None else learned.exp()
 
     def _bias_of(self, group: str, error: str | None) -> Tensor:
         group = self.topology.group(group).name
@@ -153,8 +193,10 @@ class Circuit(torch.nn.Module):
 
     def tensors(self) -> dict[str, Tensor]:
         """Copies of the weights, biases and masks, which are the same on every backend."""
-        tensors = {_bias_name(key): self.biases[i] for key, i in self._bias_numbers.items()}
+        tensors = self.vectors()
         for edge, link in self.links.items():
+            if edge in self.topology.lenders:
+                continue
             if not edge.residual:
                 tensors[f"weight/{edge.name}"] = link.values()
             # Other patterns follow from the text alone.
@@ -165,8 +207,10 @@ class Circuit(torch.nn.Module):
         return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
 
 
-def _bias_name(key: tuple[str, str]) -> str:
-    return "bias/" + ":".join(key)
+def _borrower(edge: Edge, lender: Link) -> Link:
+    if isinstance(lender, Conv):
+        return Conv(edge, lender.target, lender.source, lender)
+    return Tied(edge, lender)
 
 
 def _stored(stored: Mapping[str, Tensor], name: str, count: int) -> Tensor:

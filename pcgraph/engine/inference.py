@@ -11,9 +11,11 @@ from pcgraph.engine.result import Result
 from pcgraph.engine.solvers import Solver
 from pcgraph.engine.solvers.conjugate import FLOOR, Conjugate
 from pcgraph.engine.solvers.curvature import Curvature
-from pcgraph.engine.solvers.descent import Descent
+from pcgraph.engine.solvers.descent import Descent, FoldedDescent
+from pcgraph.engine.solvers.errors import Errors
 from pcgraph.engine.solvers.folding import Fold, find_folds
 from pcgraph.engine.solvers.followers import Followers
+from pcgraph.engine.solvers.langevin import Langevin, Noise
 from pcgraph.engine.starts import Start, begin
 from pcgraph.engine.state import State
 from pcgraph.engine.wiring import Wiring
@@ -24,6 +26,8 @@ from pcgraph.topology.options import checked
 
 _MOST_STEPS = 1000
 
+_Plan = tuple[Solver, Loop, Value | None, Value]  # then: what ends the loop early, and `converged`
+
 
 @dataclass(frozen=True)
 class _Settings:
@@ -32,6 +36,7 @@ class _Settings:
     steps: int | None = None
     step_size: float | str = "auto"
     tolerance: float = 1e-6
+    temperature: float = 1.0
     precision: tuple[tuple[str, float], ...] = ()
     read: tuple[str, ...] | None = None
     trace: bool = False
@@ -45,12 +50,18 @@ class _Query:
         self._steps = _MOST_STEPS if settings.steps is None else settings.steps
         self._folds: list[Fold] = []
         self._curvature: Curvature | None = None
+        self.noise = Noise(circuit)
         read = [self._topology.group(name).name for name in settings.read or self._topology.groups]
 
         wiring = Wiring(circuit, dict(settings.precision))
         start = begin(wiring, clamps, settings.start, clamps.whole | clamps.partial)
-        exact = self._steps == 0 or (settings.solver == "gd" and settings.steps is not None)
-        solver, loop, stalled, converged = (self._descend if exact else self._search)(start)
+        sized = settings.solver == "gd" or (
+            settings.solver == "epc" and settings.step_size != "auto"
+        )
+        relax = self._sample if settings.solver == "langevin" else self._search
+        if self._steps == 0 or (sized and settings.steps is not None):
+            relax = self._descend
+        solver, loop, stalled, converged = relax(start)
         end = solver.state(loop.carry)
         reports = describe(start, end, read, read)
         reports.update(converged=converged, finite=is_finite(end, wiring.sizes))
@@ -69,12 +80,15 @@ class _Query:
         self._curvature = Curvature(start.state.wiring, moving, silent, per_neuron=per_neuron)
         return self._curvature.largest_step, self._curvature.step_sizes
 
-    def _descend(self, start: Start) -> tuple[Solver, Loop, None, Value]:
+    def _descend(self, start: Start) -> _Plan:
         """Exactly `steps` steps."""
         step_size, _ = self._step_sizes(start, start.movable, per_neuron=False)
-        if not self._settings.trace:
-            self._folds = find_folds(start, self._steps, free_too=True)
-        solver = Descent(start, step_size, folds=self._folds)
+        if self._settings.solver == "epc":
+            solver = Descent(Errors(start), step_size)
+        else:
+            if not self._settings.trace:
+                self._folds = find_folds(start, self._steps, free_too=True)
+            solver = FoldedDescent(start, self._folds, step_size)
         loop = Loop(solver.step, solver.carry, self._steps, unroll=not self._settings.trace)
         return solver, loop, None, self._would_stall(start, solver.state(loop.carry), step_size)
 
@@ -89,18 +103,29 @@ class _Query:
         slack = (end.energy() + start.state.energy() * FLOOR) * self._settings.tolerance
         return if_less(slack, gain * step_size, 0.0, 1.0)
 
-    def _search(self, start: Start) -> tuple[Solver, Loop, Value, Value]:
+    def _search(self, start: Start) -> _Plan:
         """Until each sample stalls, for at most `steps` steps."""
-        followers, accelerated = Followers(start), self._settings.solver == "cg"
-        _, step_sizes = self._step_sizes(start, followers.leaders, per_neuron=accelerated)
-        solver = Conjugate(
-            start, followers, step_sizes, self._settings.tolerance, conjugate=accelerated
-        )
+        settings, accelerated = self._settings, self._settings.solver != "gd"
+        coordinates = Errors(start) if settings.solver == "epc" else Followers(start)
+        step_sizes: Mapping[str, Value]
+        if isinstance(coordinates, Errors) and settings.step_size == "auto":
+            step_sizes = coordinates.step_sizes()
+        else:
+            _, step_sizes = self._step_sizes(start, coordinates.leaders, per_neuron=accelerated)
+        solver = Conjugate(coordinates, step_sizes, settings.tolerance, conjugate=accelerated)
         if solver.at_rest:
             self._steps, self._curvature = 0, None
         loop = Loop(solver.step, solver.carry, self._steps, unroll=False)
         stalled = solver.stalled(loop.carry)
         return solver, loop, stalled, stalled
+
+    def _sample(self, start: Start) -> _Plan:
+        """Exactly `steps` noisy steps, if any group needs them. A sample never settles."""
+        followers = Followers(start)
+        _, step_sizes = self._step_sizes(start, followers.leaders, per_neuron=True)
+        solver = Langevin(followers, step_sizes, self.noise, self._settings.temperature)
+        self._steps *= bool(followers.leaders)
+        return solver, Loop(solver.step, solver.carry, self._steps, unroll=False), None, 0.0
 
     def run(self, inputs: Inputs) -> tuple[Result, bool]:
         if self._curvature:
@@ -118,13 +143,16 @@ def infer(
     *,
     known: Mapping[str, Any] | None = None,
     trace: bool = False,
+    position: int = 0,
     **keywords: Any,
 ) -> Result:
     """Relax with `given` clamped, wholly or where `known`. The network does not change.
 
-    Keywords: `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`.
+    Keywords: `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`, and for
+    `langevin` also `temperature` and `seed`. `position` is the first sample's place in its noise.
     """
     options = checked("mode", keywords)
+    seed = options.pop("seed", 0)
     for name in options.keys() - _Settings.__annotations__.keys():
         raise UsageError(f"'{name}' belongs to a task; infer takes its clamps as values and known=")
     clamps, inputs = read_clamps(circuit, given, known, options.get("start"))
@@ -136,6 +164,7 @@ def infer(
         with circuit.plans.lock:
             key, placement = (clamps, settings), circuit.placement()
             plan = circuit.plans.get(placement, key, lambda: _Query(circuit, clamps, settings))
+            plan.noise.stream, plan.noise.position = ("query", seed), position
             return plan.run(inputs)
 
     settings = _Settings(**options, trace=trace)

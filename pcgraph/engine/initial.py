@@ -5,23 +5,21 @@ import math
 
 import numpy as np
 
-from pcgraph.topology import Edge, Pattern
+from pcgraph.engine.edges import Link
 
 _SHORTCUT_GAIN = 1e-3
 
 
-def generator(seed: int, *names: str) -> np.random.Generator:
+def generator(seed: int, *names: str | int) -> np.random.Generator:
     digest = hashlib.sha256(repr((seed, *names)).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest[:16]))
 
 
-def initial_weights(
-    edge: Edge, pattern: Pattern, seed: int, *, shortcut: bool = False
-) -> np.ndarray:
+def initial_weights(link: Link, seed: int, *, shortcut: bool = False) -> np.ndarray:
     """One weight for each connection, row by row. A `shortcut` begins all but silent."""
+    edge, (fan_in, fan_out) = link.edge, link.fans
     if edge.residual:
-        return np.ones(pattern.count, np.float32)
-    fan_in, fan_out = (max(pattern.count / neurons, 1) for neurons in pattern.shape)
+        return np.ones(link.count, np.float32)
     variances = {
         # Small whichever end is the larger, so that the first relaxations are stable.
         None: (_SHORTCUT_GAIN**2 if shortcut else 1) / (3 * max(fan_in, fan_out)),
@@ -31,6 +29,6 @@ def initial_weights(
         "zeros": 0.0,
     }
     deviation = edge.init if isinstance(edge.init, float) else math.sqrt(variances[edge.init])
-    weights = generator(seed, "weights", edge.name).standard_normal(pattern.count, np.float32)
+    weights = generator(seed, "weights", edge.name).standard_normal(link.count, np.float32)
     weights *= deviation
     return weights

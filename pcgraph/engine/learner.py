@@ -16,11 +16,13 @@ from pcgraph.engine.relaxation import Relaxation, blame, describe
 from pcgraph.engine.result import Result
 from pcgraph.engine.rules import RULES, Lesson
 from pcgraph.engine.schedules import SCHEDULES
+from pcgraph.engine.solvers.langevin import Noise
 from pcgraph.engine.wiring import Wiring
-from pcgraph.errors import DivergenceError, UsageError
+from pcgraph.errors import DivergenceError, TopologyError, UsageError
 from pcgraph.plan.nodes import spread
 from pcgraph.plan.runners import Plans
 from pcgraph.recipes import TrainSettings
+from pcgraph.topology import Topology
 
 _log = logging.getLogger("pcgraph")
 _LOWERING, _MOST_LOWERINGS = 0.7, 40
@@ -37,8 +39,11 @@ class Learner:
             raise UsageError(f"a trainer needs a Network, not a {type(circuit).__name__}")
         self.circuit = circuit
         self.settings = recipes.train_settings(circuit.topology, **keywords)
-        if self.settings.rule == "zil":
-            recipes.refuse_for_zil(circuit.topology)
+        if not self.settings.relaxes:
+            recipes.refuse_for_zil(circuit.topology, self.settings.rule)
+        elif self.settings.nudges:
+            _refuse_for_nudge(circuit.topology, self.settings.rule)
+        self._noise = Noise(circuit)
         self.step_size = self.settings.first_step_size
         self._batches, self._total_batches = 0, 0
         self._memory, self._dials, self._plans = Memory(circuit), Memory(circuit), Plans()
@@ -67,6 +72,7 @@ class Learner:
         clamps = clamps._replace(alike=frozenset())
         # A lone step with a chosen step size is exactly what was asked for.
         guarded = self.settings.step_size == "auto" or self._batches < self._total_batches
+        guarded &= self.settings.solver != "langevin"  # noise is meant to raise the energy
         before = {e: link.weight.clone() for e, link in self.circuit.links.items()} if trace else {}
         asked = self.step_size
         for _ in range(_MOST_LOWERINGS):
@@ -75,7 +81,7 @@ class Learner:
                 break
             if not finite:
                 refuse_non_finite(inputs)
-                if self.settings.step_size != "auto" or self.settings.rule == "zil":
+                if self.settings.step_size != "auto" or not self.settings.relaxes:
                     break
             self.step_size *= _LOWERING
         if not (finite and calm):
@@ -104,10 +110,11 @@ class Learner:
             plan = self._plans.get(self.circuit.placement(), key, lambda: self._plan(*key))
             self._dials.tensors["lr"].fill_(lr)
             self._dials.tensors["step_size"].fill_(self.step_size)
+            self._noise.stream = "training", self._batches
             self.circuit.updates += 1
             reports, _, trace = plan.run(inputs)
         verdict = int(reports["verdict"][0, 0])
-        steps = 0 if settings.rule == "zil" else settings.steps
+        steps = settings.steps * settings.relaxes
         return (
             Result(self.circuit.topology, inputs, reports, steps, trace),
             verdict >= 2,
@@ -123,7 +130,9 @@ class Learner:
         # Settings other than this learner's are for looking into a failure, which changes nothing.
         looking = settings is not self.settings
         optimizer = Optimizer(settings, wiring, self._memory, lr)
-        lesson = Lesson(wiring, clamps, settings, optimizer, step_size, guarded, traced)
+        lesson = Lesson(
+            wiring, clamps, settings, optimizer, step_size, self._noise, guarded, traced
+        )
         outcome = RULES[settings.rule](lesson)
         groups = wiring.topology.groups
         sensory = [name for name, group in groups.items() if group.sensory]
@@ -137,7 +146,7 @@ class Learner:
 
     def _divergence(self, clamps: Clamps, inputs: Inputs) -> DivergenceError:
         """Relax the batch again, without learning, to see where it goes wrong."""
-        steps = 0 if self.settings.rule == "zil" else self.settings.steps
+        steps = self.settings.steps * self.settings.relaxes
         looking = replace(self.settings, rule="il", steps=steps)
         trace = self._run(clamps, inputs, looking, False, True, 0.0)[0].trace
         energy = sum(trace.values(), torch.zeros(1, device=self.circuit.device))
@@ -160,3 +169,16 @@ class Learner:
         self._batches, self._total_batches = int(batches), int(total)
         self._memory.tensors = {name: t.clone() for name, t in state.items() if name != "progress"}
         self._plans = Plans()
+
+
+def _refuse_for_nudge(topology: Topology, rule: str) -> None:
+    """Dividing by `nudge` is sound only where all errors would vanish without the target."""
+    try:
+        recipes.refuse_for_zil(topology, f"{rule} with nudge")
+    except TopologyError as problem:
+        raise TopologyError(f"{str(problem).rpartition(';')[0]}; leave nudge out") from None
+    for error in topology.errors.values():
+        if error.learned:
+            raise UsageError(
+                f"nudge shrinks the errors, so the precision of '{error.group}' cannot be learned"
+            )

@@ -67,7 +67,7 @@ class Activated(Loss):
     activation: Activation
 
     def __post_init__(self) -> None:
-        self.steepest = self.activation.steepest
+        self.steepest = max(self.activation.steepest, 1.0)
 
     def prediction(self, drive: Value, size: int) -> Value:
         return self.activation.function(drive)

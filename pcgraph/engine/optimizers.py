@@ -1,14 +1,15 @@
 """Optimizers, as expressions that the plan fuses into one pass over each weight."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from pcgraph.engine.circuit import Circuit
-from pcgraph.engine.edges import Link
 from pcgraph.engine.state import State
-from pcgraph.engine.wiring import Term, Wiring
+from pcgraph.engine.wiring import Wiring
 from pcgraph.errors import UsageError
 from pcgraph.plan.nodes import Node, Value, absolute, if_less, sqrt, stored, where
 from pcgraph.plan.program import Carry
@@ -16,6 +17,8 @@ from pcgraph.recipes import TrainSettings, lr_scales
 
 _SQUARE_DECAY = 0.999
 _LARGEST_WEIGHT = 1e30
+# An error that is always zero, as at a blank pixel, would raise its precision for ever.
+_LARGEST_LOG_PRECISION = 14.0
 
 
 class Memory:
@@ -35,34 +38,52 @@ class Memory:
         return stored(self.tensors[name])
 
 
+@dataclass
+class _Trained:
+    name: str
+    gradients: list[Callable[[State], Value]]  # tied weights have several, which add up
+    lr_scale: float = 1.0
+    decay: float = 0.0
+    limit: float = _LARGEST_WEIGHT
+
+
+def _trained(wiring: Wiring, settings: TrainSettings) -> dict[Tensor, _Trained]:
+    scales = lr_scales(wiring.topology, settings)
+    trained: dict[Tensor, _Trained] = {}
+    for term in wiring.terms:
+        for link in term.links:
+            if not (link.edge.residual or link.empty):
+                first = _Trained(link.edge.name, [], 0.0, settings.weight_decay)
+                entry = trained.setdefault(link.weight, first)
+                entry.gradients.append(partial(State.weight_gradient, term=term, link=link))
+                entry.lr_scale = max(entry.lr_scale, scales[link.edge])
+        if term.bias is not None:
+            gradient = partial(State.weight_gradient, term=term, link=None)
+            trained[term.bias] = _Trained(term.label, [gradient])
+        if term.log_precision is not None:
+            name, gradient = f"precision/{term.label}", partial(State.precision_gradient, term=term)
+            trained[term.log_precision] = _Trained(name, [gradient], limit=_LARGEST_LOG_PRECISION)
+    return {tensor: entry for tensor, entry in trained.items() if entry.lr_scale}
+
+
 class Optimizer:
-    """`sgd` and `adam` add the decay to the gradient, unlike `adamw`. Biases never decay."""
+    """`sgd` and `adam` add the decay to the gradient, unlike `adamw`. Only edges decay."""
 
     def __init__(self, settings: TrainSettings, wiring: Wiring, memory: Memory, lr: Value) -> None:
-        self._settings, self._wiring, self._lr = settings, wiring, lr
-        self._lr_scales = lr_scales(wiring.topology, settings)
+        self._settings, self._lr, self._trained = settings, lr, _trained(wiring, settings)
         self._adaptive = settings.optimizer != "sgd"
         moments = ["mean", "square"] if self._adaptive else ["mean"] if settings.momentum else []
         self._leaves: dict[Any, Node] = {}
-        for weight, term, link in self._trained():
+        for weight, entry in self._trained.items():
             self._leaves[weight] = wiring.weights[weight]
-            name = term.label if link is None else link.edge.name
             for moment in moments:
-                self._leaves[moment, weight] = memory.leaf(f"{moment}/{name}", weight.numel())
+                self._leaves[moment, weight] = memory.leaf(f"{moment}/{entry.name}", weight.numel())
         if self._adaptive:
             self._leaves.update({(m, None): memory.leaf(f"{m}/filled", 1) for m in moments})
         self.carry: Carry = dict(self._leaves)
 
-    def _trained(self) -> Iterator[tuple[Tensor, Term, Link | None]]:
-        for term in self._wiring.terms:
-            for link in term.links:
-                if self._lr_scales[link.edge] and not (link.edge.residual or link.empty):
-                    yield link.weight, term, link
-            if term.bias is not None:
-                yield term.bias, term, None
-
-    def step(self, carry: Carry, state: State, allowed: Value) -> Carry:
-        """Follow the weight gradients of `state` if `allowed` is 1; else change nothing."""
+    def step(self, carry: Carry, states: Sequence[State], allowed: Value) -> Carry:
+        """Follow the mean gradients of `states` if `allowed` is 1; else change nothing."""
         following: Carry = {}
 
         def keep(key: Any, value: Value) -> None:
@@ -81,12 +102,12 @@ class Optimizer:
             # Adam's averages begin at zero; an average of ones tells how full they are.
             mean_scale = 1.0 / average("mean", None, 1.0)
             square_scale = 1.0 / average("square", None, 1.0)
-        for weight, term, link in self._trained():
-            old, lr = carry[weight], self._lr * (self._lr_scales[link.edge] if link else 1.0)
-            decay = self._settings.weight_decay if link else 0.0
+        for weight, entry in self._trained.items():
+            old, lr, decay = carry[weight], self._lr * entry.lr_scale, entry.decay
             decoupled = decay if self._settings.optimizer == "adamw" else 0.0
             rate, kept = lr * mean_scale if self._adaptive else lr, 1.0 - lr * decoupled
-            direction = state.weight_gradient(term, link) + old * (decay - decoupled)
+            total = sum((gradient(state) for gradient in entry.gradients for state in states), 0.0)
+            direction = total / len(states) + old * (decay - decoupled)
             if self._adaptive:
                 mean = average("mean", weight, direction)
                 square = average("square", weight, direction * direction)
@@ -94,7 +115,7 @@ class Optimizer:
             elif self._settings.momentum:
                 direction = average("mean", weight, direction)
             new = old * kept - direction * rate
-            keep(weight, if_less(absolute(new), _LARGEST_WEIGHT, new, old))
+            keep(weight, if_less(absolute(new), entry.limit, new, old))
         return following
 
     def updates(self, carry: Mapping[Any, Value]) -> dict[Node, Value]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcgraph.engine.clamps import Clamps
 from pcgraph.engine.initial import generator
-from pcgraph.engine.state import State, blend
+from pcgraph.engine.state import State
 from pcgraph.engine.wiring import Wiring
 from pcgraph.plan.nodes import Node, Value, given, stored, where
 from pcgraph.recipes import sweep_order
@@ -22,6 +22,7 @@ class Start:
     clamps: Clamps
     known: dict[str, Node]  # 1 where a partly clamped group is clamped
     guesses: dict[str, Value]  # what the sweep predicted for the clamped groups outside the cue
+    cue: Collection[str]
 
     @property
     def movable(self) -> list[str]:
@@ -43,9 +44,9 @@ def begin(
     known = {name: given(("known", name), sizes[name]) for name in sorted(clamps.partial)}
     anchored = wiring.rounded and not weights_move
     # The anchor is `values` itself, which the sweep goes on to fill.
-    flags = {**dict.fromkeys(clamps.whole, 1.0), **known}
+    flags: dict[str, Value] = {**dict.fromkeys(clamps.whole, 1.0), **known}
     state = State(wiring, values, wiring.weights, values if anchored else None, clamped=flags)
-    start = Start(state, clamps, known, {})
+    start = Start(state, clamps, known, {}, cue)
     clamped = clamps.whole | clamps.partial
     sources = {*cue, *clamps.started}
     order = sweep_order(wiring.topology, sources, clamped - sources) if how == "sweep" else []
@@ -79,7 +80,7 @@ def _predict(state: State, group: str, sources: set[str]) -> Value | None:
     for term in state.wiring.terms_of[group]:
         if links := [link for link in term.links if link.edge.source in sources]:
             drives[term] = state.drive_of(term, links)
-    return blend(drives) if drives else None
+    return state.blend(drives) if drives else None
 
 
 def _noise(wiring: Wiring, group: str, deviation: float) -> Node:

@@ -6,14 +6,14 @@
 They run on symbolic nodes, so each may be written plainly: the plan shares what repeats.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pcgraph.engine.edges import Link
 from pcgraph.engine.losses import Comparison
 from pcgraph.engine.wiring import Term, Wiring
-from pcgraph.plan.nodes import Node, Value, is_zero, share, spread, sum_samples
+from pcgraph.plan.nodes import Node, Value, exp, is_zero, share, spread, sum_samples
 from pcgraph.plan.products import call
 
 
@@ -29,6 +29,9 @@ class State:
     shortcuts: Mapping[Link, Value] = field(default_factory=dict)
     # 1 at the clamped neurons of each group that has any.
     clamped: Mapping[str, Value] = field(default_factory=dict)
+    # The errors of `nudged` groups count `nudge` times, and the weight gradients are divided by it.
+    nudge: float = 1.0
+    nudged: Collection[str] = ()
     _drives: dict[Term, Value] = field(default_factory=dict, init=False)
     _share: Node = field(default_factory=share)
 
@@ -51,7 +54,7 @@ class State:
 
     def forward(self, link: Link, activity: Value) -> Value:
         """`W activity`"""
-        if is_zero(activity) or link.empty:
+        if (is_zero(activity) and link.linear) or link.empty:
             return 0.0
         weight, rounded = self.weights[link.weight], self.anchor is not None
         return link.predict(weight, spread(activity, link.shape[1]), rounded) * link.edge.scale
@@ -61,7 +64,8 @@ class State:
         if is_zero(error) or link.empty:
             return 0.0
         weight, rounded = self.weights[link.weight], self.wiring.rounded
-        return link.send_back(weight, spread(error, link.shape[0]), rounded) * link.edge.scale
+        operands = spread(error, link.shape[0]), spread(self.activity(link), link.shape[1])
+        return link.send_back(weight, *operands, rounded) * link.edge.scale
 
     def message(self, link: Link) -> Value:
         if self.anchor is None or not link.rounds:
@@ -78,9 +82,14 @@ class State:
             self._drives[term] = self.drive_of(term, term.links)
         return self._drives[term]
 
+    def precision(self, term: Term) -> Value:
+        learned = term.log_precision
+        precision = term.precision if learned is None else exp(self.weights[learned])
+        return precision * (self.nudge if term.group in self.nudged else 1.0)
+
     def _compared(self, term: Term) -> Comparison:
         x, clamped = self.values[term.group], self.clamped.get(term.group, 0.0)
-        return Comparison(x, self.drive(term), term.precision, term.size, clamped)
+        return Comparison(x, self.drive(term), self.precision(term), term.size, clamped)
 
     def push(self, term: Term) -> Value:
         """What a term asks of its own group: `precision * (x - mu)` if it is squared."""
@@ -108,14 +117,26 @@ class State:
 
     def weight_gradient(self, term: Term, link: Link | None) -> Value:
         """The batch mean of `dE/dW = -pull f(x)'`; with no link, of `dE/dbias = -pull`."""
-        error = self.pull(term) * (self._share * -1.0)
+        error = self.pull(term) * (self._share * (-1.0 / self.nudge))
         if link is None:
             return self._pooled(sum_samples(error, term.size))
         activity = self.activity(link)
-        if is_zero(error) or is_zero(activity):
+        if is_zero(error) or (is_zero(activity) and link.linear):
             return 0.0
         operands = spread(error, link.shape[0]), spread(activity, link.shape[1])
-        return self._pooled(link.gradient(*operands, self.wiring.rounded) * link.edge.scale)
+        gradient = link.gradient(self.weights[link.weight], *operands, self.wiring.rounded)
+        return self._pooled(gradient * link.edge.scale)
+
+    def precision_gradient(self, term: Term) -> Value:
+        """The batch mean of the derivative of `E - log(precision) / 2` by `log(precision)`."""
+        surprise = self.push(term) * self.push(term) / self.precision(term)
+        each = (surprise - 1.0) * self.informative(term) * (self._share * 0.5)
+        return self._pooled(sum_samples(each, term.size))
+
+    def informative(self, term: Term) -> Value:
+        """0 at the free neurons that nothing keeps from their prediction, and 1 at the others."""
+        leaf = self.wiring.can_follow(term.group) and not self.wiring.outgoing[term.group]
+        return self.clamped.get(term.group, 0.0) if leaf else 1.0
 
     def energies(self) -> dict[Term, Value]:
         return {term: term.loss.energy(self._compared(term)) for term in self.wiring.terms}
@@ -135,13 +156,13 @@ class State:
     def prediction(self, group: str) -> Value:
         """The read-out: the mean of the errors' predictions, or `x` if there are none."""
         terms = self.wiring.terms_of[group]
-        return blend({term: self.drive(term) for term in terms}) if terms else self.values[group]
+        drives = {term: self.drive(term) for term in terms}
+        return self.blend(drives) if terms else self.values[group]
 
-
-def blend(drives: Mapping[Term, Value]) -> Value:
-    """The precision-weighted mean of what the terms predict."""
-    total = sum(term.precision for term in drives)
-    parts = (
-        t.loss.prediction(drive, t.size) * (t.precision / total) for t, drive in drives.items()
-    )
-    return sum(parts, 0.0)
+    def blend(self, drives: Mapping[Term, Value]) -> Value:
+        """The precision-weighted mean of what the terms predict."""
+        parts = {term: term.loss.prediction(drive, term.size) for term, drive in drives.items()}
+        if len(parts) == 1:
+            return next(iter(parts.values()))
+        total = sum(map(self.precision, parts), 0.0)
+        return sum((part * (self.precision(term) / total) for term, part in parts.items()), 0.0)

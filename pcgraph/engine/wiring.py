@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from pcgraph import recipes
-from pcgraph.engine.activations import ACTIVATIONS
+from pcgraph.engine.activations import ACTIVATIONS, Activation, top_k
 from pcgraph.engine.circuit import Circuit
 from pcgraph.engine.edges import Link
 from pcgraph.engine.losses import LOSSES, SQUARED, Activated, Loss
+from pcgraph.engine.plugins import OwnLoss, own_activation
 from pcgraph.plan.nodes import Node, stored
 from pcgraph.topology import Error
 
@@ -24,6 +25,7 @@ class Term:
     precision: float
     bias: Tensor | None
     loss: Loss = SQUARED
+    log_precision: Tensor | None = None  # if it is learned, this replaces `precision`
     links: list[Link] = field(default_factory=list)
 
     @property
@@ -38,17 +40,23 @@ class Wiring:
         self.circuit, self.topology = circuit, circuit.topology
         groups = self.topology.groups
         self.sizes = {name: group.size for name, group in groups.items()}
-        self.activations = {name: ACTIVATIONS[group.activation] for name, group in groups.items()}
+        self.activations = {
+            name: top_k(_activation(group.activation), group.top_k, group.size)
+            for name, group in groups.items()
+        }
         # In a data-parallel run: turns this process's batch mean into that of the whole batch.
         self.pool: Callable[[Tensor], Tensor] | None = None
         self.rounded = circuit.products == "bfloat16"
         self.weights: dict[Tensor, Node] = {p: stored(p.detach()) for p in circuit.parameters()}
 
         terms = {}
+        # A query's own precisions show up here as 0.
+        unchanged = recipes.precisions(self.topology, dict.fromkeys(precision or (), 0.0))
         self.terms_of: dict[str, list[Term]] = {name: [] for name in groups}
         for (group, name), own in recipes.precisions(self.topology, precision).items():
             bias, loss = circuit.bias(group, name), _loss(self.topology.errors[group, name])
-            terms[group, name] = Term(group, name, self.sizes[group], own, bias, loss)
+            learned = circuit.log_precision(group, name) if unchanged[group, name] else None
+            terms[group, name] = Term(group, name, self.sizes[group], own, bias, loss, learned)
             self.terms_of[group].append(terms[group, name])
         self.terms = list(terms.values())
 
@@ -62,7 +70,13 @@ class Wiring:
         return len(self.terms_of[group]) == 1
 
 
+def _activation(name: str) -> Activation:
+    return ACTIVATIONS.get(name) or own_activation(name)
+
+
 def _loss(error: Error) -> Loss:
+    if error.loss not in LOSSES:
+        return OwnLoss(_activation(error.activation), error.loss)
     if error.activation != "identity":
-        return Activated(ACTIVATIONS[error.activation])
+        return Activated(_activation(error.activation))
     return LOSSES[error.loss]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
@@ -70,5 +71,13 @@ def take(values: Node, order: Tensor) -> Node:
 
 
 def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool) -> Node:
-    """Any function of tensors: `[batch, size]` where batched, and flat otherwise."""
+    """Any function of tensors: `[batch, size]` where batched, and flat otherwise.
+
+    It may neither change its operands nor keep them.
+    """
     return apply("call", *args, size=size, batched=batched, detail=function)
+
+
+def held(function: Callable[..., Any], *args: Value) -> Node:
+    """As `call`, but the result may be any object. It stays in Python, for other calls to read."""
+    return apply("held", *args, size=1, batched=False, detail=function)

@@ -1,5 +1,6 @@
 """Runs a program with one PyTorch call a node: on any device, in any floating type."""
 
+import operator
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
@@ -40,7 +41,8 @@ _DETAILED: dict[str, Callable[..., Tensor]] = {
     "sparse_product": torch_products.sparse_product,
     "sparse_outer": torch_products.sparse_outer,
     "take": lambda order, values: values.index_select(0, order),
-    "call": lambda function, *args: function(*args),
+    "call": operator.call,
+    "held": operator.call,
 }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import prod
 
 import psutil
 
@@ -51,6 +52,11 @@ def storage(
 def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: int) -> Choice:
     sources, targets = (topology.groups[end].size for end in (edge.source, edge.target))
     pairs = sources * targets
+    if edge in topology.lenders:
+        return Choice("tied", "it uses the weights of the reverse edge", 0, 0)
+    if not edge.is_matrix:
+        count, kind = prod(topology.weight_shape(edge)), "conv" if edge.connect == "conv" else "own"
+        return Choice(kind, f"it has connect={edge.connect}", count, count * itemsize * _COPIES)
     if edge.residual and count == sources == targets:
         return Choice("identity", "it is residual, so it needs no product", 0, 0)
     share = f"{100 * count / pairs:.3g}% of its connections exist"

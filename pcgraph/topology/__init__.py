@@ -3,6 +3,17 @@
 from pcgraph.topology.builder import Builder
 from pcgraph.topology.parts import Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
+from pcgraph.topology.plugins import register_activation, register_edge, register_loss
 from pcgraph.topology.topology import Topology
 
-__all__ = ["Builder", "Edge", "Error", "Group", "Pattern", "Topology"]
+__all__ = [
+    "Builder",
+    "Edge",
+    "Error",
+    "Group",
+    "Pattern",
+    "Topology",
+    "register_activation",
+    "register_edge",
+    "register_loss",
+]

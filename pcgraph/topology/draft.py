@@ -14,6 +14,7 @@ from pcgraph.topology.notes import idle_options
 from pcgraph.topology.parts import PRIOR, Edge, Error, Group
 from pcgraph.topology.pending import Pending
 from pcgraph.topology.regions import Shape
+from pcgraph.topology.ties import partner
 from pcgraph.topology.topology import Topology
 
 
@@ -92,6 +93,9 @@ class Draft:
         if not self.groups and not self.mistakes:
             self.mistakes.add(None, "there are no groups; start with, say, `sensory image, label`")
         edges = self._edges.table.edges()
+        for edge in (edge for edge in edges if edge.tied):
+            with self.mistakes.at(self._edges.tied_at.get((edge.source, edge.target))):
+                partner(edge, self._edges.table.between(edge.target, edge.source))
         errors = self._resolved_errors(edges)
         known = {name for _, name in errors}
         settings = {
@@ -116,8 +120,9 @@ class Draft:
         ordered = sorted(self._errors, key=lambda line: (bool(line[1]), line[1] not in self.stacks))
         for name, owner, options in ordered:
             values = self.mistakes.checked("error", options)
-            if values.get("precision") == "auto":
-                values["precision"] = None
+            if (precision := values.get("precision")) is not None:
+                number = None if isinstance(precision, str) else precision
+                values.update(precision=number, learned=precision == "learned")
             if not options:
                 self.mistakes.add(name, "an `error` line needs an option, such as (precision=1)")
             if any((name, owner, key) in seen for key in values):
@@ -159,8 +164,10 @@ class Draft:
         for key, _, where in options:
             if key in ("cue", "clamp", "read") and key in values:
                 values[key] = self._named_groups(values[key], where)
-        for name in values.get("precision", ()):
-            self._check_error_name(option_at(options, f"precision.{name}"), name, errors)
+        for key in values.get("precision", ()):
+            (name, _, owner), where = key.partition("."), option_at(options, f"precision.{key}")
+            self._check_error_name(where, name, errors)
+            self._named_groups([owner] if owner else [], where)
         if mode is not None and mode not in checks.MODES:
             with self.mistakes.at(mode):
                 checks.name(mode, "a mode's name")
@@ -185,9 +192,13 @@ def _check_error(error: Error, group: Group) -> None:
     if error.loss == "squared":
         return
     what = f"loss={error.loss} on '{group.name}'"
+    if error.learned:
+        raise TopologyError(f"{what} has no variance, so its precision cannot be learned")
+    if error.loss not in checks.LOSSES:
+        return
     if error.activation != "identity":
         raise TopologyError(f"{what} makes its own prediction, so it takes no activation=")
-    if error.loss in ("cross_entropy", "bernoulli") and group.range != Group.range:
+    if group.range != Group.range:
         raise TopologyError(f"{what} compares probabilities, so its range must be [0, 1]")
     if error.loss == "cross_entropy" and group.shape and group.size == 1:
         raise TopologyError(f"{what} has only one neuron to choose from; use loss=bernoulli")

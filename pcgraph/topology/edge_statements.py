@@ -12,12 +12,11 @@ from pcgraph.topology import limits
 from pcgraph.topology.edge_table import EdgeTable
 from pcgraph.topology.lookup import members
 from pcgraph.topology.mistakes import Mistakes, Option, option_at
-from pcgraph.topology.parts import BACKWARD, FORWARD, PRIOR, Edge, Group
+from pcgraph.topology.parts import BACKWARD, FORWARD, OF_CONNECT, PRIOR, Edge, Group
 from pcgraph.topology.regions import Block, Region, extent, is_pending, region_of
 
 _TOO_MANY = f"a topology declares, tunes and prunes at most {limits.EDGES:,} edges each"
 _WEIGHTLESS = "a residual edge has no weights, and takes only error= and scale="
-_NOT_LOCAL = "it needs connect=local"
 _NO_MASK = "it needs mask="
 
 
@@ -64,6 +63,7 @@ class EdgeStatements:
         # What a failed statement would have made, so that its absence is not reported again.
         self.doubtful_groups: set[str] = set()
         self.doubtful_errors: set[str] = set()
+        self.tied_at: dict[tuple[str, str], object] = {}
         self._counts: Counter[str] = Counter()
 
     def apply(self, statement: Statement) -> None:
@@ -80,6 +80,8 @@ class EdgeStatements:
                 raise TopologyError(_TOO_MANY)
             if all(ends):
                 self._drop_idle(statement, links, options)
+            if where := option_at(statement.options, "tied"):
+                self.tied_at.update({(k.source.group, k.target.group): where for k in links})
             if statement.action != "declare":
                 self._change(statement, links, options)
             elif statement.form == "assembly" and "mask" in options and all(ends):
@@ -155,8 +157,8 @@ class EdgeStatements:
             return "edges of sensory groups stay whole; add keep_sensory=false"
         if key == "self_loops" and links and all(k.source.group != k.target.group for k in links):
             return "it is for an edge from a group to itself"
-        if key == "radius" and declaring and options.get("connect") != "local":
-            return _NOT_LOCAL
+        if declaring and (need := _unmet_need(key, options.get("connect"), "pool" in written)):
+            return need
         if key in ("transpose", "offset") and declaring and "mask" not in written:
             return _NO_MASK
         if key == "offset" and form == "assembly":
@@ -175,6 +177,8 @@ class EdgeStatements:
             del own["density"]
         if link.source.group != link.target.group:
             own.pop("self_loops", None)
+        elif form == "assembly":
+            own.pop("tied", None)
         if form == "bidirectional":
             own["error"] = BACKWARD if link.reverse else FORWARD
         if link.reverse and "mask" in own:
@@ -250,12 +254,18 @@ class EdgeStatements:
                 self._record(statement, link, error)
 
 
+def _unmet_need(key: str, connect: str | None, pooled: bool) -> str | None:
+    if OF_CONNECT.get(key, connect) != connect:
+        return f"it needs connect={OF_CONNECT[key]}"
+    return "it needs pool=" if key == "pool_size" and not pooled else None
+
+
 def _check_tunable(edge: Edge, options: dict[str, Any]) -> None:
     tuned = replace(edge, **options)
     for key in options:
         if edge.residual and key != "scale":
             raise TopologyError(f"'{key}' has no effect here: {_WEIGHTLESS}")
-        if key == "radius" and tuned.connect != "local":
-            raise TopologyError(f"'{key}' has no effect here: {_NOT_LOCAL}")
+        if need := _unmet_need(key, tuned.connect, bool(tuned.pool)):
+            raise TopologyError(f"'{key}' has no effect here: {need}")
         if key in ("transpose", "offset") and tuned.mask is None:
             raise TopologyError(f"'{key}' has no effect here: {_NO_MASK}")

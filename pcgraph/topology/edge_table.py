@@ -6,8 +6,9 @@ from typing import Any
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology import limits
+from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import select_edge
-from pcgraph.topology.parts import Edge, Group
+from pcgraph.topology.parts import OF_CONNECT, Edge, Group
 from pcgraph.topology.regions import (
     WHOLE,
     Block,
@@ -35,6 +36,10 @@ class EdgeTable:
         edges = (edge for pair in pairs for _, edge in sorted(self._between[pair].items()))
         return tuple(edge for edge in edges if not self.is_empty(edge))
 
+    def between(self, source: str, target: str) -> list[Edge]:
+        edges = self._between.get((source, target), {}).values()
+        return [edge for edge in edges if not self.is_empty(edge)]
+
     def select(self, source: str, target: str, error: str | None, residual: bool) -> Edge:
         between = list(self._between.get((source, target), {}).values())
         residual = residual or (bool(between) and all(edge.residual for edge in between))
@@ -59,8 +64,8 @@ class EdgeTable:
             edge = replace(edge, **options)
             if "density" in options:
                 edge = replace(edge, densities=())
-            if edge.connect != "local":
-                edge = replace(edge, radius=Edge.radius)
+            unused = (key for key, connect in OF_CONNECT.items() if connect != edge.connect)
+            edge = replace(edge, **{key: getattr(Edge, key) for key in unused})
             self._store(edge)
             self._check_fit(edge)
         elif others := [key for key in options if key != "density"]:
@@ -73,7 +78,7 @@ class EdgeTable:
 
     def is_empty(self, edge: Edge) -> bool:
         """Whether prunes or the ban on self-loops leave nothing. Mask files are not read."""
-        if not (edge.pruned or edge.skips_diagonal):
+        if not (edge.is_matrix and (edge.pruned or edge.skips_diagonal)):
             return False
         source, target = self._groups[edge.source].shape, self._groups[edge.target].shape
         blocks = (*edge.blocks, *edge.pruned, *(block for block, _ in edge.densities))
@@ -84,6 +89,12 @@ class EdgeTable:
         return Wiring(replace(edge, mask=None), source, target).expected_count() == 0
 
     def _store(self, edge: Edge) -> None:
+        if not edge.is_matrix:
+            what = f"connect={edge.connect} has no weight for each connection, so"
+            if edge.sliced or edge.density < 1:
+                raise TopologyError(f"{what} it cannot be sliced or thinned; connect=local can")
+            if edge.skips_diagonal:
+                raise TopologyError(f"{what} from a group to itself it needs self_loops=true")
         if max(map(len, (edge.blocks, edge.pruned, edge.densities))) > limits.SLICES_PER_EDGE:
             raise TopologyError(f"an edge has at most {limits.SLICES_PER_EDGE:,} slices; use mask=")
         self._between.setdefault((edge.source, edge.target), {})[edge.error, edge.residual] = edge
@@ -149,6 +160,9 @@ class EdgeTable:
     def _check_fit(self, edge: Edge) -> None:
         if edge.connect == "one_to_one" and (misfit := self._misfit(edge)):
             raise TopologyError(misfit)
+        source, target = self._groups[edge.source].shape, self._groups[edge.target].shape
+        if edge.connect == "conv" and source and target:
+            Convolution.of(edge, source, target)
         if edge.mask is None:
             return
         if edge.connect != "dense":

@@ -5,9 +5,11 @@ from typing import Any
 
 from pcgraph.topology.parts import Edge
 
+_OF_RELAXING = ("steps", "step_size", "state_momentum", "start", "solver", "nudge", "centred")
 # (option, its value) -> the options that it leaves unused
 _UNUSED_WITH = {
-    ("rule", "zil"): ("steps", "step_size", "state_momentum", "start"),
+    ("rule", "zil"): _OF_RELAXING,
+    ("rule", "backprop"): _OF_RELAXING,
     ("optimizer", "sgd"): ("eps",),
 }
 _UNUSED_IN_MODE = {
@@ -31,6 +33,8 @@ def idle_options(
         listed = ", ".join(names)
         if options.get("activation", "identity") != "identity" and sources.isdisjoint(names):
             yield f"'activation' has no effect on {listed}: it acts on edges that leave a group"
+        if options.get("top_k", 1) < 1 and sources.isdisjoint(names):
+            yield f"'top_k' has no effect on {listed}: it acts on edges that leave a group"
         if options.get("bias") and predicted.isdisjoint(names):
             yield f"'bias' has no effect on {listed}: no edge enters it"
     for (option, value), unused in _UNUSED_WITH.items():
@@ -39,3 +43,10 @@ def idle_options(
     for mode, unused in _UNUSED_IN_MODE.items():
         given = modes.get(mode, ())
         yield from (f"'{k}' has no effect in the mode {mode}" for k in unused if k in given)
+    for mode, given in modes.items():
+        if "samples" in given and mode != "generate":
+            yield f"'samples' has no effect in the mode {mode}"
+    for place, given in {"train": train, **{f"the mode {m}": v for m, v in modes.items()}}.items():
+        if given.get("solver", "langevin" * ("samples" in given)) != "langevin":
+            idle = (key for key in ("temperature", "seed") if key in given)
+            yield from (f"'{key}' has no effect in {place} without solver=langevin" for key in idle)

@@ -23,6 +23,9 @@ KEYWORDS = (
 )
 ACTIVATIONS = ("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "hardtanh")
 LOSSES = ("squared", "cross_entropy", "bernoulli")
+CONNECTS = ("dense", "one_to_one", "local", "conv")
+# What users have registered, by option and then by name.
+PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}}
 MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
 
 
@@ -84,6 +87,10 @@ def word(*choices: str, **aliases: str) -> Check:
     return check
 
 
+def _word_or_plugin(option: str, choices: tuple[str, ...]) -> Check:
+    return lambda value, what: word(*choices, *PLUGINS[option])(value, what)
+
+
 whole_number = number(whole=True)
 count = number(1, whole=True)
 _natural = number(0, whole=True)
@@ -91,6 +98,7 @@ _real = number()
 _positive = number(above=0)
 _start = word("sweep", "zeros", "random")
 _step_size = number(above=0, words=("auto",))
+_activation = _word_or_plugin("activation", ACTIVATIONS)
 _init_word = word("xavier", "he", "lecun", "zeros")
 
 
@@ -134,6 +142,22 @@ def _pair(item: Check, example: str, ordered: bool = False) -> Check:
     return check
 
 
+def _for_each_axis(item: Check) -> Check:
+    def check(value: Any, what: str) -> Any:
+        if not isinstance(value, list | tuple):
+            return item(value, what)
+        down, across = _pair(item, "[3, 1]")(value, what)
+        return down if down == across else (down, across)
+
+    return check
+
+
+def _nudge(value: Any, what: str) -> float:
+    if not _is_number(value) or not 0 < abs(value) <= 1:
+        raise _refusal(what, "a number from -1 to 1, other than 0", value)
+    return float(value)
+
+
 def _init(value: Any, what: str) -> str | float:
     return (_init_word if isinstance(value, str) else number(0))(value, what)
 
@@ -156,7 +180,8 @@ def _precisions(value: Any, what: str) -> dict[str, float]:
 
 OPTIONS: dict[Kind, dict[str, Check]] = {
     "group": {
-        "activation": word(*ACTIVATIONS),
+        "activation": _activation,
+        "top_k": number(above=0, most=1),
         "bias": flag,
         "prior": word("normal", "learned"),
         "field": _field,
@@ -166,8 +191,14 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "error": name,
         "density": number(above=0, most=1),
         "keep_sensory": flag,
-        "connect": word("dense", "one_to_one", "local"),
+        "connect": _word_or_plugin("connect", CONNECTS),
         "radius": _natural,
+        "kernel": _for_each_axis(count),
+        "stride": _for_each_axis(count),
+        "padding": _for_each_axis(_natural),
+        "pool": word("max", "average", avg="average"),
+        "pool_size": _for_each_axis(count),
+        "tied": flag,
         "mask": _mask,
         "transpose": flag,
         "offset": _pair(_natural, "[0, 784]"),
@@ -177,12 +208,16 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "lr_scale": number(0),
     },
     "error": {
-        "precision": number(above=0, words=("auto",)),
-        "loss": word(*LOSSES),
-        "activation": word(*ACTIVATIONS),
+        "precision": number(above=0, words=("auto", "learned")),
+        "loss": _word_or_plugin("loss", LOSSES),
+        "activation": _activation,
     },
     "train": {
-        "rule": word("il", "cpc", "zil", ipc="cpc"),
+        "rule": word("il", "cpc", "zil", "backprop", ipc="cpc"),
+        "solver": word("gd", "epc", "langevin"),
+        "temperature": _positive,
+        "nudge": _nudge,
+        "centred": flag,
         "steps": _natural,
         "step_size": _step_size,
         "state_momentum": number(0, below=1),
@@ -202,7 +237,9 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "clamp": _names,
         "read": _names,
         "start": _start,
-        "solver": word("gd", "cg"),
+        "solver": word("gd", "cg", "epc", "langevin"),
+        "temperature": _positive,
+        "seed": _natural,
         "steps": _natural,
         "step_size": _step_size,
         "tolerance": number(0),
@@ -211,6 +248,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "part": word("top", "bottom", "random"),
         "noise": number(0),
         "rounds": count,
+        "samples": count,
     },
 }
 _OWNERS: dict[Kind, str] = {

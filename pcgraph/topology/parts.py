@@ -10,6 +10,12 @@ from pcgraph.topology.regions import WHOLE, Block, Shape
 FORWARD, BACKWARD, PRIOR = "forward", "backward", "prior"
 
 EdgeKey = tuple[str, str, str, bool]  # source, target, error, residual
+Span = int | tuple[int, int]  # for both axes of an image, or down and across
+
+# The options of an edge that only one kind of connection takes.
+OF_CONNECT = {"radius": "local"} | dict.fromkeys(
+    ("kernel", "stride", "padding", "pool", "pool_size"), "conv"
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Group:
     prior: str | None = None
     field: str | tuple[str, ...] | None = None
     range: tuple[float, float] = (0.0, 1.0)
+    top_k: float = 1.0
     pending_shape: Shape | None = None  # as written, if it uses the size of a waiting group
 
     @property
@@ -55,6 +62,12 @@ class Edge:
     lr_scale: float = 1.0
     self_loops: bool = False
     radius: int = 1
+    kernel: Span = 3
+    stride: Span = 1
+    padding: Span | None = None  # None: (kernel - 1) // 2
+    pool: str | None = None
+    pool_size: Span = 2
+    tied: bool = False
     mask: Mask | None = None
     transpose: bool = False
     offset: tuple[int, int] | None = None
@@ -75,6 +88,11 @@ class Edge:
         return self.blocks != (WHOLE,) or bool(self.pruned or self.densities)
 
     @property
+    def is_matrix(self) -> bool:
+        """Whether each connection has a weight of its own, unlike a convolution or a plug-in."""
+        return self.connect in ("dense", "one_to_one", "local")
+
+    @property
     def skips_diagonal(self) -> bool:
         return self.source == self.target and not self.self_loops
 
@@ -91,3 +109,4 @@ class Error:
     precision: float | None = None
     loss: str = "squared"
     activation: str = "identity"  # applied after the sum
+    learned: bool = False  # whether training moves the precision, from `auto`

@@ -32,6 +32,13 @@ class Pattern:
         keys = np.flatnonzero(self.dense()) if self.keys is None else self.keys
         return np.searchsorted(keys, np.arange(targets + 1) * sources), keys % sources
 
+    def transposed(self) -> "Pattern":
+        targets, sources = self.shape
+        keys = self.keys
+        if keys is not None:
+            keys = np.sort(keys % sources * targets + keys // sources)
+        return Pattern((sources, targets), keys, self.off_diagonal)
+
     def dense(self) -> np.ndarray:
         matrix = np.full(self.shape, self.keys is None)
         if self.keys is not None:

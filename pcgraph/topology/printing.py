@@ -237,4 +237,4 @@ def _error_lines(topology: "Topology") -> Iterator[str]:
 
 def _error_options(error: Error) -> dict[str, Any]:
     options = {key: getattr(error, key) for key in OPTIONS["error"]}
-    return options | {"precision": error.precision or "auto"}
+    return options | {"precision": "learned" if error.learned else error.precision or "auto"}

@@ -9,10 +9,13 @@ import numpy as np
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology import exports
+from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import members, select_edge, stacks_of
+from pcgraph.topology.options import PLUGINS, count
 from pcgraph.topology.parts import Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.printing import to_pct
+from pcgraph.topology.ties import ties
 from pcgraph.topology.wiring import Wiring
 
 if TYPE_CHECKING:
@@ -109,12 +112,27 @@ class Topology:
         ends = self.group(source).name, self.group(target).name
         return select_edge(self._between.get(ends, ()), *ends, error, residual)
 
+    @cached_property
+    def lenders(self) -> Mapping[Edge, Edge]:
+        """For each edge that has no weights of its own because it is tied, the edge that has."""
+        return ties(self.edges, self._between)
+
+    def weight_shape(self, edge: Edge) -> tuple[int, ...]:
+        """Of an edge that is no matrix: a convolution's kernel, or a plug-in's weights."""
+        ends = self.groups[edge.source].known_shape, self.groups[edge.target].known_shape
+        if edge.connect == "conv":
+            return Convolution.of(edge, *ends).weight_shape
+        shape = PLUGINS["connect"][edge.connect].weight_shape(*ends)
+        return tuple(count(n, f"the weight_shape of '{edge.connect}'") for n in np.ravel(shape))
+
     def _wiring(self, edge: Edge) -> Wiring:
         source, target = self.groups[edge.source], self.groups[edge.target]
         return Wiring(edge, source.known_shape, target.known_shape)
 
     def pattern(self, edge: Edge, seed: int = 0) -> Pattern:
         """Which weights exist. Random ones depend on the seed and the edge's name alone."""
+        if edge in self.lenders:
+            return self.pattern(self.lenders[edge], seed).transposed()
         return self._wiring(edge).pattern(seed)
 
     def connection_count(self, edge: Edge) -> int:

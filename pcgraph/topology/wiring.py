@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.parts import Edge
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.regions import Block, Region, Shape, extent, neurons
@@ -21,7 +22,8 @@ class Wiring:
     def __init__(self, edge: Edge, source: Shape, target: Shape) -> None:
         self.edge, self.source, self.target = edge, source, target
         self.shape = prod(target), prod(source)
-        self.all_to_all = edge.connect == "dense" and edge.mask is None
+        # What a plug-in joins is not known, so it counts as everything.
+        self.all_to_all = edge.connect not in ("one_to_one", "local", "conv") and edge.mask is None
 
     def expected_count(self) -> float:
         """Exact unless a density is below 1."""
@@ -29,7 +31,11 @@ class Wiring:
         if not edge.sliced and edge.mask is None:
             possible = targets * sources if self.all_to_all else targets
             if edge.connect == "local":
-                possible = _local_count(self.source, self.target, edge.radius)
+                windows = _local_windows(self.source, self.target, edge.radius)
+                possible = _window_count(self.source, self.target, windows)
+            if edge.connect == "conv":
+                conv = Convolution.of(edge, self.source, self.target)
+                possible = _window_count(conv.fine, conv.coarse, conv.windows())
             return (possible - targets * edge.skips_diagonal) * edge.density
         cells = self._cells
         if not self.all_to_all:
@@ -104,7 +110,11 @@ class Wiring:
             entries = edge.mask.window((prod(source), prod(target)), edge.transpose, edge.offset)
             return entries.columns, entries.rows
         if edge.connect == "local":
-            return _local_pairs(source, target, edge.radius)
+            return _window_pairs(source, target, _local_windows(source, target, edge.radius))
+        if edge.connect == "conv":
+            conv = Convolution.of(edge, source, target)
+            coarse, fine = _window_pairs(conv.fine, conv.coarse, conv.windows())
+            return (fine, coarse) if conv.transposed else (coarse, fine)
         return np.arange(prod(target)), np.arange(prod(source))
 
 
@@ -184,14 +194,12 @@ def _local_windows(source: Shape, target: Shape, radius: int) -> list[Pairs]:
     return windows
 
 
-def _local_count(source: Shape, target: Shape, radius: int) -> int:
-    windows = _local_windows(source, target, radius)
+def _window_count(source: Shape, target: Shape, windows: list[Pairs]) -> int:
     channels = prod(source[len(windows) :]) * prod(target[len(windows) :])
     return channels * prod(int((stop - start).sum()) for start, stop in windows)
 
 
-def _local_pairs(source: Shape, target: Shape, radius: int) -> Pairs:
-    windows = _local_windows(source, target, radius)
+def _window_pairs(source: Shape, target: Shape, windows: list[Pairs]) -> Pairs:
     spatial = len(windows)
     source_channels, target_channels = prod(source[spatial:]), prod(target[spatial:])
     windows.append((np.zeros(target_channels, int), np.full(target_channels, source_channels)))

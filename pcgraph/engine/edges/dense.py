@@ -24,10 +24,10 @@ class Dense(Link):
     def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
         return product(weight, self.shape, activity, rounded=rounded)
 
-    def send_back(self, weight: Node, error: Node, rounded: bool) -> Value:
+    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         return product(weight, self.shape, error, transposed=True, rounded=rounded)
 
-    def gradient(self, error: Node, activity: Node, rounded: bool) -> Value:
+    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         gradient = outer(error, activity, rounded=rounded)
         return gradient if self.mask is None else gradient * stored(self.mask)
 

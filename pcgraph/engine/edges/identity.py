@@ -16,10 +16,10 @@ class Identity(Link):
     def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
         return activity
 
-    def send_back(self, weight: Node, error: Node, rounded: bool) -> Value:
+    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         return error
 
-    def gradient(self, error: Node, activity: Node, rounded: bool) -> Value:
+    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         return 0.0
 
     def pattern(self) -> Pattern:

@@ -15,11 +15,15 @@ class Link(torch.nn.Module, ABC):
 
     weight: torch.nn.Parameter
     rounds = False  # whether it makes use of `rounded`
+    linear = True  # if not, its derivatives depend on the activity and the weights
 
     def __init__(self, edge: Edge, source: Group, target: Group, pattern: Pattern) -> None:
         super().__init__()
         self.edge, self.source, self.target = edge, source, target
         self.shape, self.empty = pattern.shape, pattern.count == 0
+        self.count = pattern.count  # of its weights
+        # How many weights meet at a target neuron, and at a source neuron.
+        self.fans = tuple(max(pattern.count / neurons, 1) for neurons in pattern.shape)
 
     def _allocate(self, *shape: int) -> None:
         self.weight = torch.nn.Parameter(torch.zeros(shape), requires_grad=False)
@@ -29,16 +33,21 @@ class Link(torch.nn.Module, ABC):
         """`W f(x)`"""
 
     @abstractmethod
-    def send_back(self, weight: Node, error: Node, rounded: bool) -> Value:
+    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         """`W' error`"""
 
     @abstractmethod
-    def gradient(self, error: Node, activity: Node, rounded: bool) -> Value:
+    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         """The sum over samples of `error f(x)'`, laid out as `weight`."""
 
-    @abstractmethod
     def pattern(self) -> Pattern:
         """Which connections exist."""
+        return Pattern(self.shape)
+
+    @property
+    def matrix_shape(self) -> tuple[int, ...]:
+        """That of `matrix()`, the weights as a user reads and writes them."""
+        return self.shape
 
     def values(self) -> Tensor:
         """The weights of the connections, row by row."""

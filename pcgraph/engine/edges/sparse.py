@@ -42,13 +42,13 @@ class Sparse(Link):
     def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
         return self._multiply(weight, Rows(self.shape, self.starts, self.columns), activity)
 
-    def send_back(self, weight: Node, error: Node, rounded: bool) -> Value:
+    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         if self._transposed[0].device != self.starts.device:
             self.__dict__["_transposed"] = tuple(t.to(self.starts.device) for t in self._transposed)
         starts, columns, order = self._transposed
         return self._multiply(take(weight, order), Rows(self.shape[::-1], starts, columns), error)
 
-    def gradient(self, error: Node, activity: Node, rounded: bool) -> Value:
+    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         return sparse_outer(Rows(self.shape, self.starts, self.columns), error, activity)
 
     def pattern(self) -> Pattern:

@@ -54,6 +54,6 @@ class TorchSparse(Sparse):
     def _multiply(self, values: Node, rows: Rows, x: Node) -> Value:
         return call(_Product(rows), values, x, size=rows.shape[0], batched=True)
 
-    def gradient(self, error: Node, activity: Node, rounded: bool) -> Value:
+    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         rows = Rows(self.shape, self.starts, self.columns)
         return call(_Gradient(rows), error, activity, size=len(self.columns), batched=False)

@@ -1,11 +1,12 @@
 """Concurrent predictive coding: each step moves the states and the weights from the same errors."""
 
+from math import prod
+
 from pcgraph.engine.relaxation import is_finite
 from pcgraph.engine.rules.lesson import Lesson, Outcome
-from pcgraph.engine.solvers.descent import Descent
 from pcgraph.engine.state import State
 from pcgraph.errors import UsageError
-from pcgraph.plan.nodes import if_less
+from pcgraph.plan.nodes import absolute, if_less
 from pcgraph.plan.program import Carry, Loop
 
 # The weights move too, so the energy may wander. Unstable states multiply it at every step.
@@ -17,25 +18,26 @@ def cpc(lesson: Lesson) -> Outcome:
     if settings.steps < 1:
         raise UsageError("rule cpc learns at each step, so it needs steps of at least 1")
     start = lesson.start(weights_move=True)
-    solver = Descent(start, lesson.step_size, settings.state_momentum)
-    first = {**solver.carry, **optimizer.carry, (cpc, "finite"): 1.0, (cpc, "calm"): 1.0}
-    ceiling = start.state.mean(start.state.energy()) * _HARMLESS_RISE
+    phases = lesson.phases(start, fold=False)
+    first = {**phases.carry, **optimizer.carry, (cpc, "finite"): 1.0, (cpc, "calm"): 1.0}
+    ceiling = absolute(start.state.mean(start.state.energy())) * _HARMLESS_RISE
     clamped = start.clamps.whole
 
-    def state_at(carry: Carry) -> State:
-        return solver.values(carry).at({}, weights={**lesson.wiring.weights, **carry})
+    def states_at(carry: Carry) -> list[State]:
+        return phases.states(carry, weights={**lesson.wiring.weights, **carry})
 
     def step(carry: Carry) -> Carry:
-        state = state_at(carry)
-        finite, calm = carry[cpc, "finite"] * is_finite(state, ()), carry[cpc, "calm"]
+        state, *_ = states = states_at(carry)
+        finite = carry[cpc, "finite"] * prod(is_finite(each, ()) for each in states)
+        calm = carry[cpc, "calm"]
         if lesson.guarded:
             calm *= if_less(ceiling, state.mean(state.energy()), 0.0, 1.0)
-        moved = solver.move(state, carry)
-        learned = optimizer.step(carry, state, finite * calm)
+        moved = phases.move(states, carry)
+        learned = optimizer.step(carry, states, finite * calm)
         return {**moved, **learned, (cpc, "finite"): finite, (cpc, "calm"): calm}
 
     first[cpc, "finite"] = is_finite(start.state, sorted(clamped))
     loop = Loop(step, first, settings.steps, unroll=not lesson.traced)
     carry = loop.carry
-    end = state_at(carry)
+    end = states_at(carry)[0]
     return Outcome(start, end, carry, carry[cpc, "finite"], carry[cpc, "calm"], loop)

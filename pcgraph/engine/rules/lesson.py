@@ -1,12 +1,19 @@
 """What a rule is given, and what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pcgraph.engine.clamps import Clamps
 from pcgraph.engine.optimizers import Optimizer
+from pcgraph.engine.rules.phases import Phases
+from pcgraph.engine.solvers.coordinates import Coordinates
+from pcgraph.engine.solvers.descent import Descent, FoldedDescent
+from pcgraph.engine.solvers.errors import Errors
+from pcgraph.engine.solvers.folding import find_folds
+from pcgraph.engine.solvers.langevin import Langevin, Noise
 from pcgraph.engine.starts import Start, begin
 from pcgraph.engine.state import State
 from pcgraph.engine.wiring import Wiring
+from pcgraph.errors import UsageError
 from pcgraph.plan.nodes import Value
 from pcgraph.plan.program import Carry, Loop
 from pcgraph.recipes import TrainSettings, training_cue
@@ -19,13 +26,43 @@ class Lesson:
     settings: TrainSettings
     optimizer: Optimizer
     step_size: Value
+    noise: Noise
     guarded: bool  # whether a relaxation that raises the energy is reported, to be run again
     traced: bool
 
     def start(self, *, weights_move: bool = False) -> Start:
         clamped = self.clamps.whole | self.clamps.partial
         cue = training_cue(self.wiring.topology, clamped, self.settings.cue)
-        return begin(self.wiring, self.clamps, self.settings.start, cue, weights_move=weights_move)
+        start = begin(self.wiring, self.clamps, self.settings.start, cue, weights_move=weights_move)
+        if self.settings.nudges:
+            self.require_clamped_sources("nudge")
+            targets = {name for name in clamped - cue if self.wiring.terms_of[name]}
+            if not targets:
+                raise UsageError("nudge needs a clamped group outside the cue, such as a label")
+            start.state = start.state.at({}, nudge=self.settings.nudge, nudged=targets)
+        return start
+
+    def require_clamped_sources(self, what: str) -> None:
+        for name, terms in self.wiring.terms_of.items():
+            clamped = name in self.clamps.whole or name in self.clamps.partial
+            if not clamped and not any(term.links for term in terms):
+                raise UsageError(f"{what} needs '{name}' clamped, since no edge enters it")
+
+    def phases(self, start: Start, *, fold: bool) -> Phases:
+        starts = [start]
+        if self.settings.centred:
+            starts.append(replace(start, state=start.state.at({}, nudge=-start.state.nudge)))
+        return Phases([self._solver(each, fold and not self.traced) for each in starts])
+
+    def _solver(self, start: Start, fold: bool) -> Descent:
+        settings, momentum = self.settings, self.settings.state_momentum
+        if settings.solver == "epc":
+            return Descent(Errors(start), self.step_size, momentum)
+        if settings.solver == "langevin":
+            sizes = dict.fromkeys(start.movable, self.step_size)
+            return Langevin(Coordinates(start), sizes, self.noise, settings.temperature, momentum)
+        folds = find_folds(start, settings.steps, free_too=False) if fold else []
+        return FoldedDescent(start, folds, self.step_size, momentum)
 
 
 @dataclass

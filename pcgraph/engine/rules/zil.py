@@ -3,7 +3,7 @@
 After a sweep only the output has an error. A step of `1 / precision` gives a group `d` edges from
 the output, at step `d`, a weighted error equal to the feedback it got, and its weights' gradient is
 taken just then. With skips, `d` is the longest path, and feedback that comes by a shorter one
-waits: the graph is levelled.
+waits: the graph is levelled. That leaves one pass back, so `rule=backprop` is the same plan.
 """
 
 from dataclasses import dataclass, field
@@ -15,9 +15,7 @@ from pcgraph.engine.rules.lesson import Lesson, Outcome
 from pcgraph.engine.starts import begin
 from pcgraph.engine.state import State
 from pcgraph.engine.wiring import Term
-from pcgraph.errors import UsageError
 from pcgraph.plan.nodes import Value
-from pcgraph.recipes import refuse_for_zil
 
 
 @dataclass
@@ -29,22 +27,23 @@ class _Levelled(State):
     def pull(self, term: Term) -> Value:
         return self.errors[term]
 
+    def informative(self, term: Term) -> Value:
+        return self.clamped.get(term.group, 0.0)
+
 
 def zil(lesson: Lesson) -> Outcome:
     wiring, clamps = lesson.wiring, lesson.clamps
-    refuse_for_zil(wiring.topology)
+    lesson.require_clamped_sources(f"rule {lesson.settings.rule}")
     order = list(nx.topological_sort(wiring.topology.graph))
     clamped = clamps.whole | clamps.partial
-    for name in order:
-        if name not in clamped and not any(term.links for term in wiring.terms_of[name]):
-            raise UsageError(f"rule zil needs '{name}' clamped, since no edge enters it")
 
     start = begin(wiring, clamps, "sweep", clamped)
     swept = start.state
     levelled = _Levelled(wiring, swept.values, swept.weights, swept.anchor, {}, swept.clamped)
     for name in reversed(order):
         for term in wiring.terms_of[name]:
-            levelled.errors[term] = start.hold(name, swept.pull(term), levelled.feedback(name))
+            heard = term.loss.through(levelled.feedback(name), swept.drive(term), term.size)
+            levelled.errors[term] = start.hold(name, swept.pull(term), heard)
     finite = is_finite(swept, swept.values)
-    learned = lesson.optimizer.step(lesson.optimizer.carry, levelled, finite)
+    learned = lesson.optimizer.step(lesson.optimizer.carry, [levelled], finite)
     return Outcome(start, swept, learned, finite)

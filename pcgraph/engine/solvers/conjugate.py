@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from pcgraph.engine.solvers.followers import Followers
-from pcgraph.engine.starts import Start
+from pcgraph.engine.solvers.coordinates import Coordinates
 from pcgraph.engine.state import State
 from pcgraph.plan import nodes
 from pcgraph.plan.nodes import Value, absolute, if_less, is_zero, maximum, minimum, where
@@ -30,32 +29,31 @@ class Conjugate:
 
     def __init__(
         self,
-        start: Start,
-        followers: Followers,
+        coordinates: Coordinates,
         step_sizes: Mapping[str, Value],
         tolerance: float,
         *,
         conjugate: bool = True,
     ) -> None:
-        self._start, self._followers, self._step_sizes = start, followers, step_sizes
+        self._coordinates, self._step_sizes = coordinates, step_sizes
         self._tolerance, self._conjugate = tolerance, conjugate
-        first = followers.settle(start.state)
+        first = coordinates.state(coordinates.first)
         self._floor = first.energy() * FLOOR
         self.carry: Carry = dict.fromkeys(["misses", "quiet", "fresh"], 0.0)
         self.carry.update(energy=first.energy(), stride=1.0)
-        for name in followers.leaders:
-            x, gradient = first.values[name], self._gradient(first, name)
+        for name in coordinates.leaders:
+            x, gradient = coordinates.first[name], self._gradient(first, name)
             move = gradient * step_sizes[name] * -1.0
             parts = {"best": x, "trial": x + move, "move": move, "gradient": gradient}
             self.carry.update({(part, name): value for part, value in parts.items()})
-        self.at_rest = all(is_zero(self.carry["gradient", name]) for name in followers.leaders)
+        self.at_rest = all(is_zero(self.carry["gradient", name]) for name in coordinates.leaders)
 
     def _gradient(self, state: State, name: str) -> Value:
-        return self._start.hold(name, 0.0, state.gradient(name))
+        return self._coordinates.start.hold(name, 0.0, state.gradient(name))
 
     def _at(self, carry: Carry, point: str) -> State:
-        values = {name: carry[point, name] for name in self._followers.leaders}
-        return self._followers.settle(self._start.state.at(values))
+        coordinates = self._coordinates
+        return coordinates.state({name: carry[point, name] for name in coordinates.leaders})
 
     def state(self, carry: Carry) -> State:
         return self._at(carry, "best")
@@ -96,7 +94,7 @@ class Conjugate:
         """The gradient's changes, the reach, the move's share in the next, the stride's growth."""
         changes: dict[str, Value] = {}
         totals: list[Value] = [0.0] * 4
-        for name in self._followers.leaders:
+        for name in self._coordinates.leaders:
             move, gradient = carry["move", name], carry["gradient", name]
             changes[name] = change = self._gradient(trial, name) - gradient
             scaled, size = change * self._step_sizes[name], trial.wiring.sizes[name]

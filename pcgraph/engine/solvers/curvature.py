@@ -3,7 +3,6 @@
 The curvature where a relaxation starts is no guide: a ReLU that is off there may turn on.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,12 +33,14 @@ class _Linear(State):
     def activity(self, link: Link, values: Mapping[str, Value] | None = None) -> Value:
         return self.values[link.edge.source] * self.slope(link)
 
-    def pull(self, term: Term) -> Value:
+    def push(self, term: Term) -> Value:
         if self.errors:
             return self.errors[term]
-        return (self.values[term.group] - sum(map(self.message, term.links), 0.0)) * term.precision
+        mu = sum(map(self.message, term.links), 0.0) * term.loss.steepest
+        return (self.values[term.group] - mu) * self.precision(term)
 
-    push = pull
+    def pull(self, term: Term) -> Value:
+        return self.push(term) * term.loss.steepest
 
 
 class Curvature:
@@ -68,12 +69,12 @@ class Curvature:
         scales: dict[str, Value] = dict.fromkeys(moving, 1.0)
         if per_neuron:
             errors = {
-                t: self._probe(t.label, t.size) * math.sqrt(t.precision) for t in wiring.terms
+                t: self._probe(t.label, t.size) * sqrt(rest.precision(t)) for t in wiring.terms
             }
             shaken, part = rest.at({}, errors=errors), share()
             for name in moving:
                 response = shaken.feedback(name)
-                own = sum(term.precision for term in wiring.terms_of[name])
+                own = sum(map(rest.precision, wiring.terms_of[name]), 0.0)
                 total = sum_samples(response * response * part, sizes[name]) + own
                 scales[name] = 1.0 / maximum(total, 1e-12)
 

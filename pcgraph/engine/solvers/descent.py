@@ -1,7 +1,9 @@
 """Plain gradient descent on the states."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from pcgraph.engine.solvers.coordinates import Coordinates
 from pcgraph.engine.solvers.folding import Fold
 from pcgraph.engine.starts import Start
 from pcgraph.engine.state import State
@@ -12,20 +14,47 @@ from pcgraph.plan.program import Carry
 class Descent:
     """`x -= step_size * dE/dx` for all free neurons at once; with `momentum`, the heavy ball."""
 
-    def __init__(
-        self, start: Start, step_size: Value, momentum: float = 0.0, folds: Sequence[Fold] = ()
-    ) -> None:
-        self._start, self._step_size, self._momentum, self._folds = (
-            start,
-            step_size,
-            momentum,
-            folds,
-        )
-        folded = {fold.term.group for fold in folds}
-        self._moving = [name for name in start.movable if name not in folded]
-        self.carry: Carry = {name: start.state.values[name] for name in self._moving}
+    def __init__(self, coordinates: Coordinates, step_size: Value, momentum: float = 0.0) -> None:
+        self._coordinates, self._momentum = coordinates, momentum
+        self._step_sizes = dict.fromkeys(coordinates.leaders, step_size)
+        self.carry: Carry = dict(coordinates.first)
         if momentum:
-            self.carry.update({("velocity", name): 0.0 for name in self._moving})
+            self.carry.update({("velocity", name): 0.0 for name in coordinates.leaders})
+
+    def step(self, carry: Carry) -> Carry:
+        return self.move(self.values(carry), carry)
+
+    def move(self, state: State, carry: Carry) -> Carry:
+        following = dict(carry)
+        # All gradients come first, so that a value is not needed after it is replaced.
+        for name, gradient in self._gradients(state, following).items():
+            direction = self._coordinates.start.hold(name, 0.0, gradient)
+            if self._momentum:
+                direction = carry["velocity", name] * self._momentum + direction
+                following["velocity", name] = direction
+            following[name] = carry[name] - direction * self._step_sizes[name]
+        return following
+
+    def _gradients(self, state: State, following: Carry) -> dict[str, Value]:
+        return {name: state.gradient(name) for name in self._coordinates.leaders}
+
+    def values(self, carry: Carry, **changes: Any) -> State:
+        return self._coordinates.state(carry, **changes)
+
+    def state(self, carry: Carry) -> State:
+        return self.values(carry)
+
+
+class FoldedDescent(Descent):
+    """The same steps, without visiting the groups of `folds`."""
+
+    def __init__(
+        self, start: Start, folds: Sequence[Fold], step_size: Value, momentum: float = 0.0
+    ) -> None:
+        folded = {fold.term.group for fold in folds}
+        moving = [name for name in start.movable if name not in folded]
+        super().__init__(Coordinates(start, moving), step_size, momentum)
+        self._folds, self._step_size = folds, step_size
         for fold in folds:
             self.carry.update(fold.carry)
 
@@ -38,21 +67,6 @@ class Descent:
         for fold in self._folds:
             following.update(fold.advance(before, self.values(following), carry, self._step_size))
         return following
-
-    def move(self, state: State, carry: Carry) -> Carry:
-        following = dict(carry)
-        # All gradients come first, so that a value is not needed after it is replaced.
-        gradients = {name: state.gradient(name) for name in self._moving}
-        for name, gradient in gradients.items():
-            direction = self._start.hold(name, 0.0, gradient)
-            if self._momentum:
-                direction = carry["velocity", name] * self._momentum + direction
-                following["velocity", name] = direction
-            following[name] = carry[name] - direction * self._step_size
-        return following
-
-    def values(self, carry: Carry) -> State:
-        return self._start.state.at({name: carry[name] for name in self._moving})
 
     def state(self, carry: Carry) -> State:
         state = self.values(carry)

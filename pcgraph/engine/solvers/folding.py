@@ -68,10 +68,10 @@ class Fold:
             back -= self._there_and_back(
                 self._free_rows, other, link, carry.get((self, other), 0.0)
             )
-        return back * self.term.precision
+        return back * first.precision(self.term)
 
     def advance(self, before: State, after: State, carry: Carry, step_size: Value) -> Carry:
-        decay = 1.0 - step_size * self.term.precision
+        decay = 1.0 - step_size * self._first.precision(self.term)
         following = {key: carry[key] * decay for key in self.carry}
         for link in self.links if self._free else ():
             following[self, link] += after.activity(link) - before.activity(link)

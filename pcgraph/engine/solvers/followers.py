@@ -1,14 +1,20 @@
 """Free neurons that need no search, because they can always make their own error zero."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pcgraph.engine.solvers.coordinates import Coordinates
 from pcgraph.engine.starts import Start
 from pcgraph.engine.state import State
+from pcgraph.engine.wiring import Term
+from pcgraph.plan.nodes import Value
 
 
-class Followers:
-    """A follower has one squared error, and feeds only free followers. The rest are `leaders`."""
+class Followers(Coordinates):
+    """A follower has one error, and feeds only free followers. The rest are `leaders`."""
 
     def __init__(self, start: Start) -> None:
-        self._start, wiring = start, start.state.wiring
+        wiring = start.state.wiring
         movable = set(start.movable)
         feeds = {name: len(wiring.outgoing[name]) for name in start.movable}
         waiting = [name for name, count in feeds.items() if count == 0]
@@ -25,11 +31,15 @@ class Followers:
                     waiting.append(source)
         self._order.reverse()
         followers = set(self._order)
-        self.leaders = [name for name in start.movable if name not in followers]
+        super().__init__(start, [name for name in start.movable if name not in followers])
 
-    def settle(self, state: State) -> State:
-        """`state` with each follower at its prediction."""
+    def state(self, point: Mapping[Any, Value], **changes: Any) -> State:
+        return self.settle(super().state(point, **changes))
+
+    def settle(self, state: State, error: Callable[[Term], Value] = lambda term: 0.0) -> State:
+        """`state` with each follower at its prediction, plus the `error` of its term."""
         state = state.at({})
         for name in self._order:
-            state.values[name] = self._start.hold(name, state.values[name], state.prediction(name))
+            free = state.prediction(name) + error(state.wiring.terms_of[name][0])
+            state.values[name] = self.start.hold(name, state.values[name], free)
         return state

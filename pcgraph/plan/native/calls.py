@@ -1,5 +1,8 @@
 """The kernel calls that compute each kind of node."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from pcgraph.plan.native import dense, elementwise, sparse
 from pcgraph.plan.native.assembler import BYTES, Processor
 from pcgraph.plan.native.elementwise import Reach
@@ -216,24 +219,35 @@ class Calls:
         shape = [node.detail.data_ptr(), node.size, part, part]
         self.tape.add(sparse.take(self.lanes), tasks, [Operand(target)], [Operand(source)], shape)
 
-    def call(self, node: Node, target: Buffer, *sources: Buffer) -> None:
-        """Hand the operands to PyTorch as `[batch, size]`, and take the result back."""
-        batch, samples = self.memory.batch, self.panels * self.width
-        tensors = []
-        for arg, source in zip(node.args, sources, strict=True):
+    def _python(self, node: Node, sources: Sequence[Buffer]) -> Callable[[], Any]:
+        """The call of `node`'s function, with batched operands as `[batch, size]`."""
+        tensors, held = [], self.memory.held
+        for position, (arg, source) in enumerate(zip(node.args, sources, strict=True)):
+            assert source.tensor is not None
             if isinstance(arg, Node) and arg.batched:
-                rows = self.memory.lasting(samples * arg.size)
-                self.unload(Memory.wrap(rows), source, arg.size, arg.size)
-                tensors.append(rows.view(samples, arg.size)[:batch])
+                rows = self.memory.scratch(position, arg.size)
+                self.unload(rows, source, arg.size, arg.size)
+                tensors.append(rows.tensor)
             else:
-                assert source.tensor is not None
                 tensors.append(source.tensor.view(-1))
-        result = (
-            self.memory.lasting(batch * node.size).view(batch, -1)
-            if node.batched
-            else target.tensor
-        )
-        assert result is not None
-        self.tape.interrupt(lambda: result.copy_(node.detail(*tensors).reshape(result.shape)))
-        if node.batched:
-            self.load(target, Memory.wrap(result), node.size)
+        return lambda: node.detail(*map(held.get, node.args, tensors))
+
+    def held(self, node: Node, target: Buffer, *sources: Buffer) -> None:
+        function, held = self._python(node, sources), self.memory.held
+        self.tape.interrupt(lambda: held.update({node: function()}))
+
+    def call(self, node: Node, target: Buffer, *sources: Buffer) -> None:
+        function, memory, tape = self._python(node, sources), self.memory, self.tape
+        if not node.batched:
+            shared = target.tensor
+            assert shared is not None
+            tape.interrupt(lambda: shared.copy_(function().reshape(-1)))
+            return
+
+        def point_at_the_result() -> None:
+            # The kernel that follows trusts the size and type, and needs the memory kept alive.
+            rows = function().reshape(memory.batch, node.size).float().contiguous()
+            memory.held[None], tape.arguments[position] = rows, rows.data_ptr()
+
+        tape.interrupt(point_at_the_result)
+        position = self.load(target, Buffer(0), node.size)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,7 +30,8 @@ def aligned(size: int) -> Tensor:
 class Memory:
     def __init__(self, batch: int, width: int) -> None:
         self.batch, self.panels, self.width = batch, -(-batch // width), width
-        self._lasting: list[Tensor] = []
+        self._scratch: dict[tuple[int, int], Buffer] = {}
+        self.held: dict[Value | None, Any] = {}  # what Python calls have returned
         self._places: dict[Value, Buffer] = {}
         self._homes: dict[Node, Buffer] = {}
         self._tenants: dict[Buffer, Node] = {}
@@ -55,10 +57,12 @@ class Memory:
         tensor = aligned(self.panels * (size + 2) * self.width).view(self.panels, -1)
         return Buffer(tensor.data_ptr(), tensor.stride(0) * BYTES, tensor)
 
-    def lasting(self, size: int) -> Tensor:
-        """Memory that no node takes over."""
-        self._lasting.append(aligned(size))
-        return self._lasting[-1]
+    def scratch(self, position: int, size: int) -> Buffer:
+        """Rows of `size` for one operand of a Python call, good until the next call."""
+        if (position, size) not in self._scratch:
+            rows = aligned(self.panels * self.width * size).view(-1, size)
+            self._scratch[position, size] = self.wrap(rows[: self.batch])
+        return self._scratch[position, size]
 
     def home(self, node: Node) -> Buffer:
         leaf = node.home
