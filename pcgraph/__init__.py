@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pcgraph import data, pictures
+    from pcgraph import data, distributed, pictures
     from pcgraph.engine import Result
     from pcgraph.errors import (
         DataError,
@@ -14,10 +14,12 @@ if TYPE_CHECKING:
         TopologyError,
         UsageError,
     )
-    from pcgraph.experiment import run
+    from pcgraph.experiment.runner import run
     from pcgraph.history import Callback, Epoch
     from pcgraph.language import load, parse
     from pcgraph.network import Network
+    from pcgraph.search.exploring import explore
+    from pcgraph.search.sweeping import sweep
     from pcgraph.topology import Builder, Topology
     from pcgraph.trainer import Trainer
 
@@ -36,32 +38,37 @@ __all__ = [
     "Trainer",
     "UsageError",
     "data",
+    "distributed",
+    "explore",
     "load",
     "parse",
     "pictures",
     "run",
+    "sweep",
 ]
 
 # Each name is imported at its first use, so that describing a network never waits for torch.
-# The modules that need no torch come first.
-_MODULES = (
-    "errors",
-    "history",
-    "topology",
-    "language",
-    "engine",
-    "network",
-    "trainer",
-    "experiment",
-)
+_HOMES = {
+    "Builder": "topology",
+    "Callback": "history",
+    "Epoch": "history",
+    "Network": "network",
+    "Result": "engine",
+    "Topology": "topology",
+    "Trainer": "trainer",
+    "explore": "search.exploring",
+    "load": "language",
+    "parse": "language",
+    "run": "experiment.runner",
+    "sweep": "search.sweeping",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "pictures"):
+    if name in ("data", "distributed", "pictures", "strategies"):
         return import_module(f"pcgraph.{name}")
     if name in __all__:
-        modules = (import_module(f"pcgraph.{module}") for module in _MODULES)
-        globals()[name] = next(getattr(module, name) for module in modules if hasattr(module, name))
+        globals()[name] = getattr(import_module(f"pcgraph.{_HOMES.get(name, 'errors')}"), name)
         return globals()[name]
     raise AttributeError(f"module 'pcgraph' has no attribute '{name}'")
 

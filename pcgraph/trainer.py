@@ -1,7 +1,7 @@
 """Training over epochs: shuffling, progress, callbacks and checkpoints."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +13,9 @@ import torch
 
 from pcgraph.batching import Batches
 from pcgraph.data import Dataset, Encoding, Stream, as_source
+from pcgraph.distributed import Peers
 from pcgraph.engine import Learner, Result
+from pcgraph.engine.clamps import read_clamps
 from pcgraph.errors import UsageError
 from pcgraph.history import Callback, Epoch
 from pcgraph.network import Network
@@ -30,11 +32,16 @@ OnEpoch = Callable[["Trainer", Epoch], object]
 
 
 class Trainer(Learner):
-    """Trains `net` by the file's `train` line, which the keywords override."""
+    """Trains `net` by the file's `train` line, which the keywords override.
 
-    def __init__(self, net: Network, **settings: Any) -> None:
+    With `peers`, every process makes the same calls with the same data, and all get one result.
+    """
+
+    def __init__(self, net: Network, *, peers: Peers | None = None, **settings: Any) -> None:
         super().__init__(net, **settings)
-        self.net = net
+        self.net, self.peers = net, peers
+        if peers is not None:
+            self.pool = peers.pool
         self.history: list[Epoch] = []
         """The epochs of every fit so far."""
         self._epochs_chosen = "epochs" in net.topology.train or settings.get("epochs") is not None
@@ -71,12 +78,14 @@ class Trainer(Learner):
             epochs = self._epochs_for(source, batches) if epochs is None else epochs
             self.begin(epochs * batches.count)
             checkpoints = None
-            if checkpoint is not None:
+            if checkpoint is not None and (self.peers is None or self.peers.leads):
                 checkpoints = Checkpoints(Path(checkpoint), self._description(earlier + epochs))
                 if checkpoints.path.exists() and not resume:
                     raise UsageError(f"{checkpoint} exists; pass resume=True to go on from it")
                 if checkpoints.path.exists():
                     self._restore(checkpoints.read(), batches)
+            if self.peers is not None:
+                self._line_up(self.peers, batches, earlier + epochs)
 
         for hook in hooks:
             hook.on_start(self, earlier + epochs, batches.count)
@@ -84,14 +93,49 @@ class Trainer(Learner):
             self.history.append(self._epoch(batches, hooks, trace))
             for hook in hooks:
                 hook.on_epoch(self, self.history[-1])
+            if self.peers is not None:
+                self._stopping = self.peers.from_leader(self._stopping)
             ending = self._stopping or len(self.history) == earlier + epochs
             if checkpoints and (ending or checkpoints.due()):
                 checkpoints.write(self._snapshot(batches))
         return self.history[earlier:]
 
+    def step(
+        self,
+        given: Mapping[str, Any],
+        *,
+        known: Mapping[str, Any] | None = None,
+        trace: bool = False,
+    ) -> Result:
+        """Learn from one batch. With `peers`, the result is of this process's part of it."""
+        if self.peers is None:
+            return super().step(given, known=known, trace=trace)
+        clamps, inputs = read_clamps(self.net, given, known, None)
+        rows = self.peers.deal(clamps.batch)
+        values, masks = (
+            {name: whole[rows] for (kind, name), whole in inputs.items() if kind == role}
+            for role in ("value", "known")
+        )
+        # All must pool in one order, and only a traced plan is the same for any size of batch.
+        trace |= self.settings.rule == "il" and clamps.batch % self.peers.size != 0
+        return super().step(values, known={name: m > 0 for name, m in masks.items()}, trace=trace)
+
     def stop(self) -> None:
-        """From a callback: end the fit after this epoch."""
+        """From a callback: end the fit after this epoch. Among `peers`, the leader decides."""
         self._stopping = True
+
+    def _line_up(self, peers: Peers, batches: Batches, last_epoch: int) -> None:
+        """Begin where the leader is, with its weights, its optimizer and its random state."""
+        own = self._description(last_epoch)
+        own["trained_on"] = own["trained_on"] and own["trained_on"]["fingerprint"]
+        if differing := peers.differences(own):
+            raise UsageError(
+                f"the processes of this run differ in {', '.join(differing)}; "
+                "give each the same command, topology and data"
+            )
+        snapshot = peers.from_leader(self._snapshot(batches) if peers.leads else None)
+        if snapshot is not None and not peers.leads:
+            self._restore(snapshot, batches)
 
     def _epochs_for(self, source: Dataset | Stream, batches: Batches) -> int:
         """Unless they were chosen, enough epochs that a small data set is learned too."""
@@ -119,7 +163,7 @@ class Trainer(Learner):
     def _epoch(self, batches: Batches, hooks: list[Callback], trace: bool) -> Epoch:
         began = perf_counter()
         epoch = Epoch(len(self.history) + 1)
-        tally = _Tally(self.net, epoch)
+        tally = _Tally(self.net, epoch, self.peers)
         stride = -(-batches.count // _MEASURED_BATCHES)
         for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
             traced = trace and index == batches.count // 2
@@ -166,24 +210,26 @@ class _Function(Callback):
 class _Tally:
     """Keeps an epoch's energy and accuracy up to date."""
 
-    def __init__(self, net: Network, epoch: Epoch) -> None:
-        self._epoch = epoch
+    def __init__(self, net: Network, epoch: Epoch, peers: Peers | None) -> None:
+        self._epoch, self._peers = epoch, peers
         self._label = net.encoding.label if net.encoding and net.encoding.classes else None
         if all(edge.target != self._label for edge in net.topology.edges):
             self._label = None  # nothing predicts it, so there is no guess
-        self._energy, self._items, self._right, self._labelled = 0.0, 0, 0, 0
+        self._sums = torch.zeros(4, dtype=torch.float64)
 
     def add(self, result: Result, values: dict[str, Any], known: dict[str, Any]) -> None:
-        count = len(result.energy)
-        self._energy += float(result.energy.sum(dtype=torch.float64))
-        self._items += count
-        self._epoch.energy = self._energy / self._items
-        if self._label is None:
-            return
-        guesses = result.first_guess(self._label).reshape(count, -1).argmax(dim=1)
-        right = guesses.numpy(force=True) == values[self._label].reshape(count, -1).argmax(axis=1)
-        if self._label in known:
-            right = right[np.reshape(known[self._label], (count, -1)).all(axis=1)]
-        self._right += int(right.sum())
-        self._labelled += len(right)
-        self._epoch.accuracy = self._right / self._labelled if self._labelled else None
+        count = len(next(iter(values.values())))
+        rows = self._peers.rows(count) if self._peers else slice(0, count)
+        own = rows.stop - rows.start
+        right = np.zeros(0, bool)
+        if self._label is not None:
+            guesses = result.first_guess(self._label).flatten(1).argmax(dim=1).numpy(force=True)
+            right = guesses[:own] == values[self._label].reshape(count, -1)[rows].argmax(axis=1)
+            if self._label in known:
+                right = right[np.reshape(known[self._label], (count, -1))[rows].all(axis=1)]
+        energy = float(result.energy[:own].sum(dtype=torch.float64))
+        sums = self._sums.new_tensor([energy, own, int(right.sum()), len(right)])
+        self._sums += self._peers.total(sums) if self._peers else sums
+        energy, items, hits, labelled = self._sums.tolist()
+        self._epoch.energy = energy / items
+        self._epoch.accuracy = hits / labelled if labelled else None

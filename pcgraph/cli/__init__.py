@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
-from pcgraph.cli import check, draw, fmt, run
+from pcgraph.cli import check, draw, explore, fmt, run, sweep
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run.run)
+app.command()(sweep.sweep)
+app.command()(explore.explore)
 app.command()(check.check)
 app.command()(draw.draw)
 app.command()(fmt.fmt)

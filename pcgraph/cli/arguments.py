@@ -1,7 +1,7 @@
 """The arguments that several commands share, and the topology that they name."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,7 +13,15 @@ if TYPE_CHECKING:
     from pcgraph.topology import Topology
 
 DATA = "Data"
+TRAINING = "Training"
+QUERIES = "Queries"
 ENGINE = "Engine"
+WORKERS = "Workers"
+
+
+def option(panel: str, text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, **more)
+
 
 Source = Annotated[
     str,
@@ -44,16 +52,43 @@ Label = Annotated[
 Backend = Annotated[
     str, Option(help="auto, dense, sparse or torch-sparse.", rich_help_panel=ENGINE)
 ]
+Out = Annotated[
+    Path | None, Option(help="A new or empty folder.", show_default="a new one under runs/")
+]
+Target = Annotated[str | None, option(DATA, "Whether numeric labels are classes or numbers.")]
+Items = Annotated[int | None, option(DATA, "Train on the first N items.")]
+Epochs = Annotated[int | None, option(TRAINING, "Overrides the file's epochs.")]
+Resume = Annotated[bool, option(TRAINING, "Go on with what this same command began.", "--resume")]
+Keep = Annotated[float | None, option(QUERIES, "The share of each input shown.")]
+Part = Annotated[str | None, option(QUERIES, "What is shown: top, bottom or random.")]
+Noise = Annotated[float | None, option(QUERIES, "The deviation of denoise's noise.")]
+Device = Annotated[str, option(ENGINE, "cpu, cuda or cuda:N.")]
+Products = Annotated[str, option(ENGINE, "float32 or bfloat16.")]
+
+ValidationData = Annotated[
+    str | None, option(DATA, "Items to score on.", show_default="a fifth of the training items")
+]
+ValidationItems = Annotated[int | None, option(DATA, "Score on the first N validation items.")]
+Workers = Annotated[
+    int | None,
+    option(WORKERS, "Trials at once; 0 runs them in this process.", show_default="one a core"),
+]
+Threads = Annotated[int, option(WORKERS, "Threads of each trial.")]
+Ray = Annotated[
+    str | None, option(WORKERS, "Run the trials on this Ray cluster.", metavar="ADDRESS")
+]
 
 _MNIST_IMAGE, _MNIST_LABEL = (28, 28), (10,)
 
 
-def params_of(settings: list[str] | None) -> dict[str, str]:
+def params_of(
+    settings: list[str] | None, usage: str = "--set takes KEY=VALUE, as in --set width=512"
+) -> dict[str, str]:
     params = {}
     for setting in settings or ():
         key, _, value = map(str.strip, setting.partition("="))
         if not key or not value:
-            raise UsageError(f"--set takes KEY=VALUE, as in --set width=512, not '{setting}'")
+            raise UsageError(f"{usage}, not '{setting}'")
         params[key] = value
     return params
 

@@ -25,11 +25,12 @@ def check(
     """Report a topology's mistakes, or its groups, edges, parameters and memory."""
     with console.reporting():
         from pcgraph import recipes
+        from pcgraph.experiment.size import weights_and_biases
 
         topology = arguments.sized_topology(source, settings, data, label)
         _show_groups(topology)
-        biases = sum(topology.groups[name].size for name, _ in recipes.biased_errors(topology))
-        weights = _show_edges(topology, backend, plan)
+        _show_edges(topology, backend, plan)
+        weights, biases = weights_and_biases(topology)
         neurons = sum(group.size for group in topology.groups.values())
         console.show(
             f"{len(topology.groups):,} groups, {neurons:,} neurons, {len(topology.edges):,} edges, "
@@ -61,8 +62,7 @@ def _show_groups(topology: "Topology") -> None:
     _show(("group", "kind", "shape", "neurons", "activation", "errors and precisions"), rows)
 
 
-def _show_edges(topology: "Topology", backend: str, plan: bool) -> int:
-    """Returns the number of weights."""
+def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
     from pcgraph import recipes
 
     storage = recipes.storage(topology, backend)
@@ -77,7 +77,6 @@ def _show_edges(topology: "Topology", backend: str, plan: bool) -> int:
         for edge, choice in storage.items()
     ]
     _show(("edge", "error", "parameters", "memory", *(("storage", "why") if plan else ())), rows)
-    return sum(choice.parameters for choice in storage.values())
 
 
 def _show(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

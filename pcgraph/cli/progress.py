@@ -1,4 +1,4 @@
-"""The progress of training: a bar on a terminal, and a few lines elsewhere."""
+"""The progress of training or of a search: a bar on a terminal, and a few lines elsewhere."""
 
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -21,18 +21,42 @@ _MOST_LINES = 20
 _SECONDS_A_FRAME = 0.1
 
 
+def _bar(auto_refresh: bool) -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=messages,
+        auto_refresh=auto_refresh,
+        refresh_per_second=2,
+        transient=True,
+        disable=not messages.is_terminal,
+    )
+
+
+class SearchBar:
+    def __init__(self) -> None:
+        self._bar = _bar(auto_refresh=True)
+        self._task = self._bar.add_task("")
+        self._news: str | None = None
+
+    def show(self, text: str, done: float, total: float, news: str | None) -> None:
+        """Move the bar, and print `news` above it unless that was the last."""
+        self._bar.start()
+        self._bar.update(self._task, description=text, completed=done, total=total)
+        if news and news != self._news:
+            say(news if messages.is_terminal else f"{text}  {news}")
+            self._news = news
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+
 class ProgressBar(Callback):
     def __init__(self) -> None:
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TimeElapsedColumn(),
-            TimeRemainingColumn(),
-            console=messages,
-            auto_refresh=False,
-            transient=True,
-            disable=not messages.is_terminal,
-        )
+        self._bar = _bar(auto_refresh=False)
         self._epochs = self._done = 0
         self._drawn_at = 0.0
 

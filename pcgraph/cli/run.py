@@ -1,6 +1,7 @@
 """`pcgraph run`: train a topology or open a saved model, and query it."""
 
 import json
+import logging
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,19 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pcgraph.cli import arguments, console
-from pcgraph.cli.arguments import DATA, ENGINE
+from pcgraph.cli.arguments import DATA, QUERIES, TRAINING, option
 from pcgraph.errors import DivergenceError, PCGraphError, TopologyError, UsageError
 from pcgraph.saving.paths import is_saved_model
 
 if TYPE_CHECKING:
-    from pcgraph.experiment import Run, RunFolder
+    from pcgraph.experiment.folder import RunFolder
+    from pcgraph.experiment.runner import Run
 
-_TRAINING, _QUERIES = "Training", "Queries"
 _MOST_CLASSES_SHOWN = 20
-
-
-def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, **more)
 
 
 def run(
@@ -34,9 +31,7 @@ def run(
         ),
     ] = None,
     settings: arguments.Settings = None,
-    out: Annotated[
-        Path | None, Option(help="A new or empty folder.", show_default="a new one under runs/")
-    ] = None,
+    out: arguments.Out = None,
     as_json: Annotated[
         bool, Option("--json", help="Print the metrics alone on standard output.")
     ] = False,
@@ -45,33 +40,32 @@ def run(
     ] = None,
     data: arguments.Data = None,
     test_data: Annotated[
-        str | None, _option(DATA, "Test items.", show_default="the data's own, or a fifth of it")
+        str | None, option(DATA, "Test items.", show_default="the data's own, or a fifth of it")
     ] = None,
+    validate: Annotated[
+        bool, option(DATA, "Score on a fifth of the training items, as sweep does.", "--validate")
+    ] = False,
     label: arguments.Label = None,
-    target: Annotated[
-        str | None, _option(DATA, "Whether numeric labels are classes or numbers.")
-    ] = None,
-    items: Annotated[int | None, _option(DATA, "Train on the first N items.")] = None,
-    test_items: Annotated[int | None, _option(DATA, "Test on the first N items.")] = None,
-    epochs: Annotated[int | None, _option(_TRAINING, "Overrides the file's epochs.")] = None,
+    target: arguments.Target = None,
+    items: arguments.Items = None,
+    test_items: Annotated[int | None, option(DATA, "Test on the first N items.")] = None,
+    epochs: arguments.Epochs = None,
     eval_every: Annotated[
-        int | None, _option(_TRAINING, "Score the first mode every N epochs.")
+        int | None, option(TRAINING, "Score the first mode every N epochs.")
     ] = None,
-    resume: Annotated[
-        bool, _option(_TRAINING, "Go on with the run that this same command began.", "--resume")
-    ] = False,
+    resume: arguments.Resume = False,
     trace: Annotated[
-        bool, _option(_TRAINING, "Plot each error's energy and each edge's update.", "--trace")
+        bool, option(TRAINING, "Plot each error's energy and each edge's update.", "--trace")
     ] = False,
-    keep: Annotated[float | None, _option(_QUERIES, "The share of each input shown.")] = None,
-    part: Annotated[str | None, _option(_QUERIES, "What is shown: top, bottom or random.")] = None,
-    noise: Annotated[float | None, _option(_QUERIES, "The deviation of denoise's noise.")] = None,
+    keep: arguments.Keep = None,
+    part: arguments.Part = None,
+    noise: arguments.Noise = None,
     test_batch: Annotated[
-        int | None, _option(_QUERIES, "Items answered at once; changes no answer.")
+        int | None, option(QUERIES, "Items answered at once; changes no answer.")
     ] = None,
-    device: Annotated[str, _option(ENGINE, "cpu, cuda or cuda:N.")] = "cpu",
+    device: arguments.Device = "cpu",
     backend: arguments.Backend = "auto",
-    products: Annotated[str, _option(ENGINE, "float32 or bfloat16.")] = "float32",
+    products: arguments.Products = "float32",
 ) -> None:
     """Train a topology, or open a saved model, and then query it."""
     given = dict(locals())
@@ -79,26 +73,35 @@ def run(
         params = arguments.params_of(settings)
         if not is_saved_model(source):
             _refuse_early(source, params, backend)
-        from pcgraph.experiment import Run, RunFolder, RunOptions
+        from pcgraph import distributed
+        from pcgraph.experiment.options import RunOptions
+        from pcgraph.experiment.runner import Run
 
         own = ("source", "settings", "out", "as_json", "resume")
         keywords = {name: value for name, value in given.items() if name not in own}
-        job = Run(source, RunOptions(**keywords, params=params))
-        if resume and job.trainer is None:
-            raise UsageError("--resume goes with the command that began the run, not with a model")
-        if out is None:
-            folder = RunFolder.under_runs(Path(source).stem, resume)
-        else:
-            folder = RunFolder.claim(out, resume)
-        if resume and not folder.resumed:
-            console.say("there is no run to resume, so this one starts afresh", "note", "yellow")
-        _introduce(job)
-        _carry_out(job, folder)
-        if as_json:
-            print(json.dumps(job.metrics))
-        else:
-            _show_metrics(job.metrics)
-        console.say(f"results are in {folder.path}")
+        with distributed.joined(device) as peers:
+            if peers is not None and not peers.leads:
+                logging.getLogger("pcgraph").setLevel(logging.ERROR)  # the leader says the same
+            job = Run(source, RunOptions(**keywords, params=params), peers)
+            if job.leads:
+                _lead(job, out, resume, as_json)
+            else:
+                job.train()
+
+
+def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
+    from pcgraph.experiment.folder import RunFolder
+
+    if resume and job.trainer is None:
+        raise UsageError("--resume goes with the command that began the run, not with a model")
+    folder = RunFolder.chosen(out, Path(str(job.source)).stem, resume)
+    _introduce(job)
+    _carry_out(job, folder)
+    if as_json:
+        print(json.dumps(job.metrics))
+    else:
+        _show_metrics(job.metrics)
+    console.say(f"results are in {folder.path}")
 
 
 def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
@@ -117,7 +120,8 @@ def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
 def _introduce(job: "Run") -> None:
     trained, test = job.items.trained, job.items.test
     if job.trainer is not None and trained is not None:
-        console.say(f"training {job.source} on {len(trained):,} items of {trained.name}")
+        shared = f", in {job.peers.size} processes" if job.peers else ""
+        console.say(f"training {job.source} on {len(trained):,} items of {trained.name}{shared}")
     elif test and test.positions is not None and {"classify", "predict"} & set(job.modes):
         hint = "--test-data takes a file whole"
         console.say(f"testing on {len(test):,} of the items of {test.name}; {hint}")

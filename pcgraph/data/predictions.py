@@ -31,14 +31,14 @@ def write_predictions(
         flat = np.asarray(values).reshape(len(values), -1)
         for number, column in enumerate(flat.T, 1):
             table[heading if flat.shape[1] == 1 else f"{heading}.{number}"] = column
-    cells = [[_as_cell(value) for value in column.tolist()] for column in table.values()]
+    cells = [[as_cell(value) for value in column.tolist()] for column in table.values()]
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_as_cell, table))
+        writer.writerow(map(as_cell, table))
         writer.writerows(zip(*cells, strict=True))
 
 
-def _as_cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return f"'{value}"

@@ -1,14 +1,11 @@
-"""The folder of a run: claiming one, resuming in it, and what is written there."""
+"""The folder of a run: what is written there, and resuming from it."""
 
 import json
 import logging
-import re
 import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +13,8 @@ import numpy as np
 
 from pcgraph import files
 from pcgraph.data import write_predictions
-from pcgraph.errors import PCGraphError, UsageError
-from pcgraph.experiment.log import RunLog
+from pcgraph.errors import PCGraphError
+from pcgraph.experiment.claiming import Folder
 from pcgraph.history import Callback
 from pcgraph.saving import container
 from pcgraph.saving.checkpoints import require_same_run
@@ -30,64 +27,19 @@ if TYPE_CHECKING:
     from pcgraph.experiment.runner import OnMode, Run
 
 _log = logging.getLogger("pcgraph")
-_LOG = "log.jsonl"
-_RUNS = Path("runs")
 
 
-class _Taken(UsageError):
-    pass
-
-
-class RunFolder:
-    """A folder belongs to the run that created its log, so that no run overwrites another."""
+class RunFolder(Folder):
+    LOG = "log.jsonl"
 
     def __init__(self, path: Path, resumed: bool) -> None:
-        self.path, self.resumed = path, resumed
+        super().__init__(path, resumed)
         self.model = path / "model.safetensors"
         self.checkpoint = path / "checkpoint.safetensors"
         self.metrics = path / "metrics.json"
-        self.log = RunLog(path / _LOG)
 
-    @classmethod
-    def claim(cls, path: Path, resume: bool = False) -> "RunFolder":
-        """Take a new or empty folder or, with `resume`, that of an earlier run."""
-        folder = cls(path, resumed=resume and (path / _LOG).is_file())
-        try:
-            if folder.resumed:
-                folder.log.mend()
-                for leftover in path.glob(f".*{files.PARTIAL}"):
-                    leftover.unlink()
-                return folder
-            if path.is_file():
-                raise UsageError(f"{path} is a file; the run needs a folder")
-            path.mkdir(parents=True, exist_ok=True)
-            if any(not entry.name.startswith(".") for entry in path.iterdir()):
-                raise FileExistsError
-            folder.log.path.touch(exist_ok=False)
-        except FileExistsError:
-            other = ", or add --resume to go on with its run" if folder.checkpoint.exists() else ""
-            raise _Taken(
-                f"{path} is not empty, and a run never overwrites; choose another folder{other}"
-            ) from None
-        except OSError as error:
-            raise UsageError(f"cannot write to {path}: {error.strerror}") from None
-        return folder
-
-    @classmethod
-    def under_runs(cls, name: str, resume: bool = False) -> "RunFolder":
-        """A new folder named by `name` and the time or, with `resume`, the latest such."""
-        if resume:
-            pattern = re.compile(rf"{re.escape(name)}-\d{{8}}-\d{{6}}(-\d+)?")
-            own = [
-                log.parent for log in _RUNS.glob(f"*/{_LOG}") if pattern.fullmatch(log.parent.name)
-            ]
-            if own:
-                return cls.claim(max(own), resume=True)
-        stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-        for number in count(1):
-            with suppress(_Taken):
-                return cls.claim(_RUNS / (stem if number == 1 else f"{stem}-{number}"))
-        raise AssertionError
+    def can_resume(self) -> bool:
+        return self.checkpoint.exists()
 
     def record(
         self, run: "Run", callbacks: Iterable[Callback | OnEpoch], on_mode: "OnMode | None" = None

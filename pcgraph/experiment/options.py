@@ -20,6 +20,7 @@ class RunOptions:
     params: Mapping[str, Any] = field(default_factory=dict)
     data: Source = None
     test_data: Source = None
+    validate: bool = False
     label: str | None = None
     target: Literal["classes", "numbers"] | None = None
     items: int | None = None
@@ -43,6 +44,8 @@ class RunOptions:
         for name in ("eval_every", "seed"):
             if getattr(self, name) is not None:
                 options.number(0, whole=True)(getattr(self, name), flag(name))
+        if self.validate and self.test_data is not None:
+            raise UsageError("--validate scores on a part of the training items, not --test-data")
         if self.target not in (None, "classes", "numbers"):
             raise UsageError(unknown("target", str(self.target), ("classes", "numbers")))
         options.checked("mode", {"keep": self.keep, "part": self.part, "noise": self.noise})

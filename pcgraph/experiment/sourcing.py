@@ -1,24 +1,16 @@
-"""Finding the items of a run: fresh ones to train on, or those of a saved model again."""
+"""Recording which items a model was trained on, and finding them again."""
 
 import logging
 from dataclasses import replace
 
-from pcgraph import data
 from pcgraph.data import Dataset
 from pcgraph.errors import DataError
 from pcgraph.experiment.options import RunOptions, Source
+from pcgraph.experiment.splits import read, split, validation_split
 from pcgraph.saving.items import TrainedItems
 from pcgraph.tasks import Items
 
 _log = logging.getLogger("pcgraph")
-
-
-def training_data(options: RunOptions, hold_out: bool) -> tuple[Dataset, Dataset | None]:
-    """All training items and the test items. Without `hold_out`, a file is trained on whole."""
-    source, label, seed = options.data, options.label, options.seed or 0
-    if options.test_data is not None:
-        return _read(source, label, "train"), _read(options.test_data, label)
-    return _split(source, label, seed) if hold_out else (_read(source, label, "train"), None)
 
 
 def record(trained: Dataset, test: Dataset | None, options: RunOptions) -> TrainedItems:
@@ -32,7 +24,7 @@ def saved_items(record: TrainedItems | None, options: RunOptions, needs_trained:
 
     The data that it was trained on is split as it was then. Other data is test items, all of it.
     """
-    test = None if options.test_data is None else _read(options.test_data, options.label)
+    test = None if options.test_data is None else read(options.test_data, options.label)
     if test is not None and not needs_trained:
         return Items(None, test)
     source = options.data if options.data is not None or record is None else record.source
@@ -45,30 +37,25 @@ def saved_items(record: TrainedItems | None, options: RunOptions, needs_trained:
     return replace(items, test=test or items.test)
 
 
-def first(dataset: Dataset | None, count: int | None, option: str) -> Dataset | None:
-    if dataset is None or count is None:
-        return dataset
-    if count > len(dataset):
-        _log.warning("%s is %d, but there are only %d such items", option, count, len(dataset))
-    return dataset.take(slice(count))
-
-
 def _recover(record: TrainedItems | None, source: Source, label: str | None) -> Items:
     if record is None:
         absence = "the model does not record them, as it was trained on a stream or step by step"
-        return Items(None, _read(source, label), absence)
+        return Items(None, read(source, label), absence)
     try:
         if record.test is None:
-            train, test = _split(source, label or record.label, record.seed)
+            train, test = split(source, label or record.label, record.seed)
         else:
-            train, test = _read(source, label or record.label, "train"), None
+            train, test = read(source, label or record.label, "train"), None
     except DataError:
         pass  # new items need no label and no split; a real fault shows when they are read below
     else:
-        if trained := record.among(train):
+        trained = record.among(train)
+        if trained is None and len(train) > record.count:  # it may have been run with --validate
+            trained = record.among(validation_split(train, record.seed)[0])
+        if trained:
             return _with_test(trained, test, record)
 
-    whole = _read(source, label)
+    whole = read(source, label)
     if trained := record.among(whole):
         _log.info("the model was trained on these items, so none of them is held out")
         return Items(trained, whole)
@@ -81,16 +68,6 @@ def _recover(record: TrainedItems | None, source: Source, label: str | None) -> 
 
 def _with_test(trained: Dataset, test: Dataset | None, record: TrainedItems) -> Items:
     try:
-        return Items(trained, test or _read(record.test, record.label))
+        return Items(trained, test or read(record.test, record.label))
     except DataError as error:
         return Items(trained, None, f"{error}; name them with --test-data")
-
-
-def _read(source: Source, label: str | None, part: str = "test") -> Dataset:
-    return source if isinstance(source, Dataset) else data.read(source, label=label, part=part)
-
-
-def _split(source: Source, label: str | None, seed: int) -> tuple[Dataset, Dataset]:
-    if isinstance(source, Dataset):
-        return data.split(source, seed=seed)
-    return data.load(source, label=label, seed=seed)

@@ -5,6 +5,7 @@ from pcgraph.errors import UsageError, unknown
 from pcgraph.topology import Topology
 from pcgraph.topology.options import MODES
 
+OF_TRAINED_ITEMS = ("recall", "denoise")
 _READ_THE_LABEL = ("classify", "predict")
 
 

@@ -1,6 +1,6 @@
 """One mode of one network, with its settings resolved."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,10 +33,17 @@ class Settings:
     """The keywords of `infer`."""
     batch: int
     """The number of items in a chunk."""
+    watch: Callable[[Result], object] | None = None
+    """Is shown each relaxation."""
 
     @classmethod
     def of(
-        cls, topology: Topology, mode: str, batch: int | None = None, **keywords: Any
+        cls,
+        topology: Topology,
+        mode: str,
+        batch: int | None = None,
+        watch: Callable[[Result], object] | None = None,
+        **keywords: Any,
     ) -> "Settings":
         settings = recipes.mode_settings(topology, mode, **keywords)
         for key in (keywords.keys() & _TASK_KEYS).difference(_TAKEN.get(mode, _TASK_KEYS)):
@@ -48,6 +55,7 @@ class Settings:
             {key: settings.get(key) for key in _TASK_KEYS},
             {key: value for key, value in settings.items() if key not in _TASK_KEYS},
             options.count(batch, "batch"),
+            watch,
         )
 
 
@@ -58,6 +66,7 @@ class Query:
         self.circuit, self.units, self.topology = circuit, units, circuit.topology
         self.input, self.label = units.input or "", units.label or ""
         self.task, self._solving, self._batch = settings.task, settings.solving, settings.batch
+        self._watch = settings.watch
 
     def inputs(self, items: Any) -> dict[str, Any]:
         """An array is the input's. Named fields feed `clamp`, or all groups but the label."""
@@ -91,9 +100,7 @@ class Query:
 
     def read(self, chunk: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
         """Clamp the chunk, relax, and read the prediction of each of `groups`."""
-        result = infer(
-            self.circuit, chunk.values, known=chunk.known or None, read=groups, **self._solving
-        )
+        result = self._infer(chunk.values, known=chunk.known or None, read=groups)
         return {group: _prediction(result, group) for group in groups}
 
     def answers(self, feed: Iterable[Chunk], group: str) -> np.ndarray:
@@ -111,9 +118,15 @@ class Query:
         """Clamp nothing: start each round from the inputs that the round before predicted."""
         values = np.nan_to_num(chunk.with_gaps(self.input))
         for _ in range(self.task["rounds"]):
-            solving = {**self._solving, "start": {self.input: values}}
-            values = _prediction(infer(self.circuit, {}, read=[self.input], **solving), self.input)
+            result = self._infer({}, read=[self.input], start={self.input: values})
+            values = _prediction(result, self.input)
         return values
+
+    def _infer(self, given: Mapping[str, Any], **keywords: Any) -> Result:
+        result = infer(self.circuit, given, **{**self._solving, **keywords})
+        if self._watch is not None:
+            self._watch(result)
+        return result
 
 
 def _prediction(result: Result, group: str) -> np.ndarray:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pcgraph import Network, Trainer
-from pcgraph.experiment import Run
+from pcgraph.experiment.runner import Run
 from pcgraph.saving import checkpoints
 
 RUN = "run both.pct --data train.npz --test-data test.npz"
@@ -67,7 +67,7 @@ def test_after_ctrl_c_resume_ends_with_the_same_model(pcg, monkeypatch, owner, n
 KILLED_WHILE_WRITING = """
 import os, signal
 from pcgraph.cli import main
-from pcgraph.experiment import Run
+from pcgraph.experiment.runner import Run
 from pcgraph.saving import checkpoints
 checkpoints.TIME_SHARE, calls = float("inf"), []
 def fsync(descriptor):

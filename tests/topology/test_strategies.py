@@ -12,12 +12,28 @@ def test_bounds_hold(topology):
     assert nx.has_path(topology.graph, "x", "y")
     assert topology.groups["x"].shape == (2, 3)
     assert len(topology.groups) <= 5
+    assert all(group.size <= 6 for group in topology.groups.values())
 
 
-def test_examples_shrink_to_a_short_file():
-    found = find(topologies(), lambda t: any(edge.error == "backward" for edge in t.edges))
-    assert len(found.edges) <= 3
-    assert {group.size for group in found.groups.values()} == {1}
+@given(topologies(features=[], min_hidden=2, min_size=3))
+def test_without_features_edges_are_plain(topology):
+    assert len(topology.groups) >= 4
+    for edge in topology.edges:
+        sizes = topology.groups[edge.source].size, topology.groups[edge.target].size
+        assert topology.connection_count(edge) == sizes[0] * sizes[1] >= 9
+
+
+@pytest.mark.parametrize(
+    ("marked", "lines"),
+    [
+        (lambda edge: edge.error == "backward", "bidirectional x -> y"),
+        (lambda edge: edge.residual, "x -> y\nresidual x -> y"),
+        (lambda edge: edge.density < 1, "x -> y (density=0.5)"),
+    ],
+)
+def test_examples_shrink_to_the_shortest_file(marked, lines):
+    found = find(topologies(), lambda topology: any(map(marked, topology.edges)))
+    assert found.to_pct() == f"sensory x[1], y[1]\n\n{lines}\n"
 
 
 def test_features_must_agree():

@@ -1,0 +1,90 @@
+"""Data-parallel training, by the processes that `torchrun` starts."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from pcgraph.errors import PCGraphError
+
+Sent = TypeVar("Sent")
+
+
+class Peers:
+    """The default process group. Each process relaxes a part of every batch.
+
+    The first is the leader: it alone reads checkpoints, answers modes and writes files.
+    """
+
+    def __init__(self) -> None:
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        self.leads = self.rank == 0
+        self.bytes_pooled = 0
+        """How much this process has handed to all-reduce."""
+        self._share = 1.0
+
+    def rows(self, count: int) -> slice:
+        """This process's samples of a batch of `count`."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def deal(self, count: int) -> slice:
+        """The samples to relax. A process that has none takes the first, at a weight of 0."""
+        rows = self.rows(count)
+        self._share = (rows.stop - rows.start) / count
+        return rows if self._share else slice(0, 1)
+
+    def pool(self, mean: Tensor) -> Tensor:
+        """From a mean over the samples last dealt, to that over the whole batch."""
+        return self.total(mean * self._share)
+
+    def total(self, part: Tensor) -> Tensor:
+        with _in_contact():
+            dist.all_reduce(part)
+        self.bytes_pooled += part.nbytes
+        return part
+
+    def from_leader(self, value: Sent) -> Sent:
+        box = [value]
+        with _in_contact():
+            dist.broadcast_object_list(box, device=torch.device("cpu"))
+        return box[0]
+
+    def differences(self, own: Mapping[str, Any]) -> list[str]:
+        """The keys at which any process has another value than this one."""
+        everyone: list[Any] = [None] * self.size
+        with _in_contact():
+            dist.all_gather_object(everyone, own)
+        return [key for key in own if any(other.get(key) != own[key] for other in everyone)]
+
+
+@contextmanager
+def joined(device: str = "cpu") -> Iterator[Peers | None]:
+    """The other processes under `torchrun`, or None if this one is alone.
+
+    With CUDA, each process takes the card of its local rank as the device "cuda".
+    """
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
+        yield None
+        return
+    cuda = device.startswith("cuda") and torch.cuda.is_available()
+    if cuda:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    with _in_contact():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo")
+    try:
+        yield Peers()
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def _in_contact() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        raise PCGraphError(f"lost contact with another process of this run: {cause}") from error

@@ -1,0 +1,47 @@
+"""The items that a run trains on, and those that it is scored on."""
+
+import logging
+
+from pcgraph import data
+from pcgraph.data import Dataset
+from pcgraph.experiment.options import RunOptions, Source
+from pcgraph.queries.modes import OF_TRAINED_ITEMS
+
+_log = logging.getLogger("pcgraph")
+
+
+def training_data(options: RunOptions, labelled: bool) -> tuple[Dataset, Dataset | None]:
+    """All training items and the test items. If no mode needs those, a file is trained on whole.
+
+    `labelled` is whether the network has a label, which decides the mode if none is asked for.
+    """
+    source, label, seed = options.data, options.label, options.seed or 0
+    if options.test_data is not None:
+        return read(source, label, "train"), read(options.test_data, label)
+    asked = set(options.asked_modes)
+    if not (asked.difference(OF_TRAINED_ITEMS) if asked else labelled):
+        return read(source, label, "train"), None
+    train, test = split(source, label, seed)
+    return validation_split(train, seed) if options.validate else (train, test)
+
+
+def validation_split(train: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    return data.split(train, seed=seed)
+
+
+def first(dataset: Dataset | None, count: int | None, option: str) -> Dataset | None:
+    if dataset is None or count is None:
+        return dataset
+    if count > len(dataset):
+        _log.warning("%s is %d, but there are only %d such items", option, count, len(dataset))
+    return dataset.take(slice(count))
+
+
+def read(source: Source, label: str | None, part: str = "test") -> Dataset:
+    return source if isinstance(source, Dataset) else data.read(source, label=label, part=part)
+
+
+def split(source: Source, label: str | None, seed: int) -> tuple[Dataset, Dataset]:
+    if isinstance(source, Dataset):
+        return data.split(source, seed=seed)
+    return data.load(source, label=label, seed=seed)

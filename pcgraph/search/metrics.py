@@ -1,0 +1,35 @@
+"""The names of metrics, such as `classify.accuracy`, and which way is better."""
+
+from collections.abc import Iterable
+
+from pcgraph.errors import UsageError, unknown
+from pcgraph.search.trials import Trial
+
+_HIGHER_IS_BETTER = ("accuracy", "r2", "correct", "excellent", "converged")
+
+
+def usual_score(mode: str, has_classes: bool) -> str:
+    if mode == "classify" or (mode == "predict" and has_classes):
+        return f"{mode}.accuracy"
+    return f"{mode}.{'rmse' if mode in ('predict', 'generate') else 'mse'}"
+
+
+def modes_of(names: Iterable[str]) -> list[str]:
+    modes = []
+    for name in names:
+        mode, _, metric = name.partition(".")
+        if not (mode and metric):
+            raise UsageError(f"a score is MODE.METRIC, as in classify.accuracy, not '{name}'")
+        modes.append(mode)
+    return list(dict.fromkeys(modes))
+
+
+def higher_is_better(name: str) -> bool:
+    return name.rpartition(".")[2] in _HIGHER_IS_BETTER
+
+
+def require_metrics(trial: Trial, names: Iterable[str]) -> None:
+    """What a mode measures depends on the data, so the first trial that ends well tells."""
+    for name in names if trial.status == "done" else ():
+        if name not in trial.metrics:
+            raise UsageError(unknown("metric", name, trial.metrics))

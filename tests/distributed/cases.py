@@ -1,0 +1,52 @@
+"""Run by two processes: each writes what it has after each way of training."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+import pcgraph
+from tests.app.samples import FEED_FORWARD, network, stripes
+
+SGD = {"optimizer": "sgd", "lr": 0.05, "momentum": 0.5, "epochs": 2}
+# 33 items: batches of 16 leave one process without a sample, and those of 7 are dealt unevenly.
+CASES = {
+    "il": ({"dtype": torch.float64}, {"batch": 7, "epochs": 2, "eps": 1e-8}),
+    "cpc": ({}, {**SGD, "rule": "cpc", "batch": 16}),
+    "zil": ({"text": FEED_FORWARD}, {**SGD, "rule": "zil", "batch": 16}),
+    "gaps": ({}, {**SGD, "batch": 33}),
+}
+
+
+def train(case, peers=None, **fit):
+    options, settings = CASES[case]
+    images, labels = stripes(33)
+    images = images / 255
+    if case == "gaps":  # only one process gets the item with an empty cell
+        images[0, 0, 0] = float("nan")
+    net = network(**options)
+    history = pcgraph.Trainer(net, peers=peers, **settings).fit(images, labels, **fit)
+    return net.tensors(), [[epoch.energy, epoch.accuracy, epoch.items] for epoch in history]
+
+
+def bytes_of_a_batch(peers, **settings):
+    trainer = pcgraph.Trainer(network(FEED_FORWARD), peers=peers, **settings)
+    before = peers.bytes_pooled
+    trainer.step({"image": torch.rand(4, 6, 6), "label": torch.rand(4, 3)})
+    return peers.bytes_pooled - before
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    with pcgraph.distributed.joined() as peers:
+        results = {case: train(case, peers) for case in CASES}
+        # The leader alone stops the fit, and has the checkpoint.
+        saving = {"checkpoint": folder / f"checkpoint-{peers.rank}", "resume": True}
+        train("il", peers, callbacks=[lambda trainer, _: trainer.stop()] * peers.leads, **saving)
+        results["resumed"] = train("il", peers, **saving)
+        results["bytes"] = [bytes_of_a_batch(peers, rule=rule) for rule in ("il", "zil", "cpc")]
+        try:
+            pcgraph.Trainer(network(seed=peers.rank), peers=peers).fit(*stripes(8))
+        except pcgraph.UsageError as error:
+            results["refusal"] = str(error)
+        torch.save(results, folder / f"{peers.rank}.pt")

@@ -1,0 +1,163 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from PIL import Image
+
+import pcgraph
+from pcgraph.search.axes import Range, read_axes
+from pcgraph.search.standings import Row, Sweep
+from pcgraph.search.trials import Trial
+from tests.app.samples import stripes
+from tests.search.helpers import journal, recorded_command
+
+SWEEP = "sweep both.pct --data test.npz --workers 0 --epochs 1"
+
+
+def table(folder):
+    with Path(folder, "results.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_grid_gives_the_mean_and_spread_of_separate_runs(pcg, rendering):
+    ending = pcg(
+        f"{SWEEP} --over width=2,8 --over train.lr=0,0.01 --seeds 2 --mode complete --out s"
+    )
+    assert ending.code == 0, ending.err
+    train, validation = pcgraph.data.split(pcgraph.data.load("test.npz")[0])
+    items = {"data": train, "test_data": validation, "mode": "complete", "epochs": 1}
+    runs = [pcgraph.run("both.pct", params={"width": 8}, seed=seed, **items) for seed in (0, 1)]
+    errors = [run.metrics["complete"]["mse"] for run in runs]
+
+    rows = table("s")
+    assert [(row["width"], row["train.lr"]) for row in rows[::3]] == [("2", "0"), ("8", "0.01")]
+    assert float(rows[3]["complete.mse"]) == pytest.approx(np.mean(errors), rel=1e-4)
+    assert float(rows[3]["complete.mse.std"]) == pytest.approx(np.std(errors, ddof=1), rel=1e-2)
+    assert int(rows[3]["parameters"]) == sum(p.numel() for p in runs[0].net.parameters())
+    assert ending.out.count("±") == 4
+    assert Image.open("s/sweep.png").width > 400 < Image.open("s/front.png").width
+
+    best = min(rows, key=lambda row: float(row["complete.mse"]))
+    assert pcgraph.load("s/best.pct").groups["hidden"].size == int(best["width"])
+    again = pcg(f"{recorded_command('s/best.pct')} --json --out again").metrics["complete"]["mse"]
+    assert f"complete.mse {again:.4g}:" in Path("s/best.pct").read_text()
+    # The model of that run is then tested on the items that the sweep never saw.
+    assert pcg("run again/model.safetensors --json").metrics["classify"]["items"] == 21
+
+
+def test_test_items_have_no_say(pcg):
+    (images, labels), scores = stripes(60), []
+    for seed in (1, 2):
+        x_test, y_test = stripes(30, seed)
+        np.savez("both", x_train=images, y_train=labels, x_test=x_test // seed, y_test=y_test)
+        done = pcgraph.sweep("both.pct", data="both.npz", mode="complete", epochs=1, workers=0)
+        scores.append(done.best.mean("complete.mse"))
+    assert scores[0] == scores[1]
+    with pytest.raises(pcgraph.UsageError, match="a search takes no test_data"):
+        pcgraph.sweep("both.pct", test_data="test.npz")
+
+
+def test_a_point_that_diverges_is_recorded_and_has_no_score(pcg):
+    rows = pcg(
+        f"{SWEEP} --over train.step_size=1e9,0.1 --set train.rule=cpc --out s --json"
+    ).metrics
+    assert [row["status"] for row in rows] == ["diverged", "done"]
+    assert rows[0]["mean"] == {"classify.accuracy": None}
+    assert "lower step_size" in journal("s")[0]["cause"]
+    ending = pcg(f"{SWEEP} --over train.step_size=1e9")
+    assert (ending.code, "no point of the sweep has a score" in ending.err) == (1, True)
+
+
+def test_resuming_trains_only_what_is_new_and_refuses_other_items(pcg):
+    pcg(f"{SWEEP} --over width=2 --out s")
+    with Path("s/trials.jsonl").open("a") as file:
+        file.write('{"event": "tri')
+    assert "add --resume" in pcg(f"{SWEEP} --over width=2,3 --out s").err
+    assert "made with other --items" in pcg(f"{SWEEP} --items 9 --out s --resume").err
+    with FileLock("s/.lock"):
+        assert "still running in s" in pcg(f"{SWEEP} --out s --resume").err
+    assert len(pcg(f"{SWEEP} --over width=2,3 --out s --resume --json").metrics) == 2
+    assert [trial["settings"] for trial in journal("s")] == [{"width": 2}, {"width": 3}]
+
+
+def test_optuna_prunes_laggards_and_resumes_without_repeats(pcg, rendering):
+    line = (
+        "sweep both.pct --data train.npz --workers 0 --epochs 2 --over train.lr=1e-5..0.05 "
+        "--score generate.rmse --out s --json"
+    )
+    first = pcg(f"{line} --trials 6").metrics
+    rows = pcg(f"{line} --trials 12 --resume").metrics
+    assert [row["settings"] for row in rows[:6]] == [row["settings"] for row in first]
+    trials = journal("s")
+    assert len(trials) == len({trial["settings"]["train.lr"] for trial in trials}) == 12
+    assert "pruned" in {trial["status"] for trial in trials}
+    for number, trial in enumerate(trials[5:], 5):
+        earlier = [t["interim"][0][1]["generate.rmse"] for t in trials[:number] if t["metrics"]]
+        lags = trial["interim"][0][1]["generate.rmse"] > np.median(earlier)
+        assert (trial["status"] == "pruned") == lags
+    assert "other ranges or score" in pcg(f"{line} --trials 12 --over width=2,3 --resume").err
+
+
+def test_optuna_ends_when_it_has_tried_every_point_with_every_seed(pcg):
+    rows = pcg(f"{SWEEP} --over width=2,3 --trials 5 --seeds 2 --out s --json").metrics
+    assert sorted(row["settings"]["width"] for row in rows) == [2, 3]
+    assert sorted(trial["seed"] for trial in journal("s")) == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--over widht=1,2", "did you mean 'width'?"),
+        ("--over width=4,0", "This is at width=0."),
+        ("--over width", "--over takes KEY=VALUES"),
+        ("--over width=,", "'width' needs values"),
+        ("--over width=1 --over width=2", "names a key twice"),
+        ("--over width=1,2 --set width=3", "both set and swept"),
+        ("--over width=1..9", "say how many points to try with --trials"),
+        ("--over width=9..1 --trials 3", "must be LOW..HIGH"),
+        ("--trials 3", "needs something to search --over"),
+        ("--seeds 0", "--seeds must be a whole number"),
+        ("--seeds 1000000000", "above the limit of 20,000"),
+        ("--score accuracy", "a score is MODE.METRIC"),
+        ("--score clasify.accuracy", "did you mean 'classify'?"),
+        ("--noise 0.1", "--noise has no effect"),
+        ("--workers -1", "--workers must be a whole number"),
+        ("--workers 1 --ray local", "the address of a running cluster"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_folder_is_made(pcg, options, message):
+    ending = pcg(f"{SWEEP} {options}")
+    assert (ending.code, Path("runs").exists()) == (2, False)
+    assert message in ending.err
+
+
+def test_a_misspelt_metric_stops_the_sweep_at_its_first_trial(pcg):
+    ending = pcg(f"{SWEEP} --over width=2,3 --score classify.acuracy --out s")
+    assert "did you mean 'classify.accuracy'?" in ending.err
+    assert len(journal("s")) == 1
+
+
+def test_axes_are_read_from_text_or_lists():
+    over = {"a": "1, 2.5,relu,1", "b": "[a, b],'x,..y'", "c": "1e-4..1", "d": [np.int64(3), [0, 1]]}
+    assert read_axes(over) == {
+        "a": [1, 2.5, "relu"],
+        "b": ["[a, b]", "'x,..y'"],
+        "c": Range(1e-4, 1),
+        "d": [3, "[0, 1]"],
+    }
+
+
+@pytest.mark.parametrize(("score", "sign"), [("classify.accuracy", 1), ("recall.mse", -1)])
+def test_the_front_is_the_rows_that_none_dominates(score, sign):
+    points = {tuple(pair) for pair in np.random.default_rng(0).integers(1, 30, (60, 2)).tolist()}
+    rows = [Row({"k": "=1+1"}, [Trial("", "done", 0, {}, n, "", {score: x})]) for n, x in points]
+    result = Sweep({"k": ["=1+1"]}, [score], rows)
+    undominated = [
+        (n, x)
+        for n, x in sorted(points)
+        if not any(m <= n and sign * y >= sign * x for m, y in points - {(n, x)})
+    ]
+    assert [(row.parameters, row.mean(score)) for row in result.front] == undominated
+    assert result.to_csv().splitlines()[1].startswith("'=1+1,")
