@@ -63,7 +63,7 @@ def calls(job: Job) -> Figures:
         "read .csv": partial(pcgraph.data.load, folder / "items.csv"),
         "fit, an epoch": partial(Trainer(net).fit, x, classes, epochs=1),
         "classify": partial(net.classify, asked),
-        "generate": partial(net.generate, labels),
+        "generate": partial(net.generate, classes[: items // 100]),
         "complete": partial(net.complete, asked, keep=0.5),
         "denoise": partial(net.denoise, asked, noise=0.2),
         "picture of answers": lambda: pictures.png(pictures.comparison("", shown, shown)),

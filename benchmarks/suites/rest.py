@@ -60,8 +60,9 @@ def rest(bench: Bench) -> Iterator[Table]:
     columns = "usual ms", "ten times ms"
     rows = [{"job": name, **dict(zip(columns, ms, strict=False))} for name, ms in times.items()]
     usual = (
-        f"The usual size is bpcn on {items:,} items, queried on a tenth of them. `parse` reads 30 "
-        "groups. Ten times that is ten times the items, the groups or layers (`parse`, `check`, "
+        f"The usual size is bpcn on {items:,} items, queried on a tenth of them (`generate`: a "
+        "hundredth). `parse` reads 30 groups. "
+        "Ten times that is ten times the items, the groups or layers (`parse`, `check`, "
         "`draw`), or the weights (`save`, `load`)."
     )
     yield Table("Everything else", rows, [usual])
