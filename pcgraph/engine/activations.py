@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,16 +22,18 @@ class Activation:
 
 
 def top_k(base: Activation, share: float, size: int) -> Activation:
-    """In each sample only the most active `share` of the `size` neurons fire."""
+    """In each sample only the `share` of the `size` neurons with the largest `x` fire, and ties."""
     count = max(1, round(share * size))
     if count == size:
         return base
 
-    def winners(activity: Tensor) -> Tensor:
-        return torch.zeros_like(activity).scatter_(1, activity.topk(count, sorted=False)[1], 1.0)
+    def threshold(x: Tensor) -> Tensor:
+        if x.is_cpu:  # NumPy selects four times as fast
+            return torch.from_numpy(np.partition(x.numpy(), -count)[:, [-count]])
+        return x.kthvalue(size - count + 1, keepdim=True).values
 
     def firing(x: Value) -> Value:
-        return call(winners, spread(base.function(x), size), size=size, batched=True)
+        return if_less(x, call(threshold, spread(x, size), size=1, batched=True), 0.0, 1.0)
 
     return Activation(
         lambda x: firing(x) * base.function(x), lambda x: firing(x) * base.slope(x), base.steepest

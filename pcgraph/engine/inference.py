@@ -121,7 +121,7 @@ class _Query:
 
     def _sample(self, start: Start) -> _Plan:
         """Exactly `steps` noisy steps, if any group needs them. A sample never settles."""
-        followers = Followers(start)
+        followers = Followers(start, gaussian=True)
         _, step_sizes = self._step_sizes(start, followers.leaders, per_neuron=True)
         solver = Langevin(followers, step_sizes, self.noise, self._settings.temperature)
         self._steps *= bool(followers.leaders)

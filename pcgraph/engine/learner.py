@@ -44,6 +44,9 @@ class Learner:
         elif self.settings.nudges:
             _refuse_for_nudge(circuit.topology, self.settings.rule)
         self._noise = Noise(circuit)
+        # Noise raises the energy however short the step is, and so does a change of winners.
+        jumps = any(group.top_k < 1 for group in circuit.topology.groups.values())
+        self._descends = self.settings.solver != "langevin" and not jumps
         self.step_size = self.settings.first_step_size
         self._batches, self._total_batches = 0, 0
         self._memory, self._dials, self._plans = Memory(circuit), Memory(circuit), Plans()
@@ -72,7 +75,7 @@ class Learner:
         clamps = clamps._replace(alike=frozenset())
         # A lone step with a chosen step size is exactly what was asked for.
         guarded = self.settings.step_size == "auto" or self._batches < self._total_batches
-        guarded &= self.settings.solver != "langevin"  # noise is meant to raise the energy
+        guarded &= self._descends
         before = {e: link.weight.clone() for e, link in self.circuit.links.items()} if trace else {}
         asked = self.step_size
         for _ in range(_MOST_LOWERINGS):

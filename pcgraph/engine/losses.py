@@ -31,6 +31,7 @@ class Loss:
     """`precision / 2 * |x - drive|^2`. Subclasses change the prediction, the distance or both."""
 
     steepest = 1.0
+    gaussian = True  # whether a free neuron's energy is the squared distance to its prediction
 
     def prediction(self, drive: Value, size: int) -> Value:
         """The `x` of least energy."""

@@ -60,6 +60,7 @@ def own_activation(name: str) -> Activation:
 @dataclass
 class OwnLoss(Activated):
     name: str
+    gaussian = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

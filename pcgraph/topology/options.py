@@ -88,7 +88,14 @@ def word(*choices: str, **aliases: str) -> Check:
 
 
 def _word_or_plugin(option: str, choices: tuple[str, ...]) -> Check:
-    return lambda value, what: word(*choices, *PLUGINS[option])(value, what)
+    def check(value: Any, what: str) -> str:
+        try:
+            return word(*choices, *PLUGINS[option])(value, what)
+        except TopologyError as problem:
+            hint = "" if str(problem).endswith("?") else ", or register a plug-in of that name"
+            raise TopologyError(f"{problem}{hint}") from None
+
+    return check
 
 
 whole_number = number(whole=True)

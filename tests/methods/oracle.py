@@ -87,7 +87,7 @@ class Oracle:
             return x
         source, target = self.topology.groups[edge.source], self.topology.groups[edge.target]
         activity = FUNCTIONS[source.activation](x)
-        ranks = activity.argsort(1, descending=True).argsort(1)
+        ranks = x.argsort(1, descending=True).argsort(1)
         activity = activity * (ranks < round(source.top_k * source.size))
         if edge.connect == "conv":
             return convolved(edge, self.weight(edge), activity, source, target)

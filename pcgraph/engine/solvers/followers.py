@@ -13,7 +13,8 @@ from pcgraph.plan.nodes import Value
 class Followers(Coordinates):
     """A follower has one error, and feeds only free followers. The rest are `leaders`."""
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, *, gaussian: bool = False) -> None:
+        """With `gaussian`, only groups that can be drawn from a normal distribution follow."""
         wiring = start.state.wiring
         movable = set(start.movable)
         feeds = {name: len(wiring.outgoing[name]) for name in start.movable}
@@ -22,6 +23,8 @@ class Followers(Coordinates):
         while waiting:
             name = waiting.pop()
             if name not in movable or not wiring.can_follow(name):
+                continue
+            if gaussian and not wiring.terms_of[name][0].loss.gaussian:
                 continue
             self._order.append(name)
             for link in [] if name in start.known else wiring.terms_of[name][0].links:
