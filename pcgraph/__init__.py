@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from pcgraph.network import Network
     from pcgraph.search.exploring import explore
     from pcgraph.search.sweeping import sweep
-    from pcgraph.topology import Builder, Topology
+    from pcgraph.topology import (
+        Builder,
+        Topology,
+        register_activation,
+        register_edge,
+        register_loss,
+    )
     from pcgraph.trainer import Trainer
 
 __all__ = [
@@ -43,6 +49,9 @@ __all__ = [
     "load",
     "parse",
     "pictures",
+    "register_activation",
+    "register_edge",
+    "register_loss",
     "run",
     "sweep",
 ]
@@ -59,6 +68,9 @@ _HOMES = {
     "explore": "search.exploring",
     "load": "language",
     "parse": "language",
+    "register_activation": "topology",
+    "register_edge": "topology",
+    "register_loss": "topology",
     "run": "experiment.runner",
     "sweep": "search.sweeping",
 }

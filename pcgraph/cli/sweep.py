@@ -93,8 +93,9 @@ def _axes_of(over: list[str]) -> dict[str, str]:
 
 def _line(trial: "Trial") -> str:
     from pcgraph.search.axes import described
+    from pcgraph.search.metrics import worth_showing
 
-    figures = (f"{name} {x:.4g}" for name, x in trial.metrics.items() if "converged" not in name)
+    figures = (f"{name} {value:.4g}" for name, value in worth_showing(trial, ()).items())
     ending = "  ".join(figures) if trial.status == "done" else f"{trial.status}: {trial.cause}"
     return f"{described({**trial.settings, 'seed': trial.seed})}  {ending}"
 

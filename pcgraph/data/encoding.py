@@ -123,6 +123,15 @@ class Encoding:
         """Neuron values as classes [n], images [n, h, w(, 3)] in 0 to 1, or the user's units."""
         return self._codec(group).decode(as_array(values, f"the values of '{group}'"))
 
+    def fields_of(self, dataset: Dataset, group: str) -> list[tuple[np.ndarray, int]]:
+        """The arrays of `dataset` that feed `group`, each with the number of neurons it takes."""
+        codec, fields = self._codec(group), find_fields(dataset, group, self) or []
+        words = codec.categories if isinstance(codec, NumberCodec) else {}
+        return [
+            (field, len(words[name]) if name in words else np.size(field[0]))
+            for name, field in zip(codec.fields, fields, strict=False)
+        ]
+
     def has_labels(self, dataset: Dataset) -> bool:
         """Whether `dataset` has a field for the label group, so that answers can be scored."""
         return self.label is not None and self._gather(dataset, self.label) is not None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pcgraph.data import Dataset
 from pcgraph.errors import DataError
 from pcgraph.experiment.options import RunOptions, Source
-from pcgraph.experiment.splits import read, split, validation_split
+from pcgraph.experiment.splits import read, read_new, split, validation_split
 from pcgraph.saving.items import TrainedItems
 from pcgraph.tasks import Items
 
@@ -24,7 +24,8 @@ def saved_items(record: TrainedItems | None, options: RunOptions, needs_trained:
 
     The data that it was trained on is split as it was then. Other data is test items, all of it.
     """
-    test = None if options.test_data is None else read(options.test_data, options.label)
+    labels = options.label, record.label if record else options.label
+    test = None if options.test_data is None else read_new(options.test_data, *labels)
     if test is not None and not needs_trained:
         return Items(None, test)
     source = options.data if options.data is not None or record is None else record.source
@@ -40,7 +41,7 @@ def saved_items(record: TrainedItems | None, options: RunOptions, needs_trained:
 def _recover(record: TrainedItems | None, source: Source, label: str | None) -> Items:
     if record is None:
         absence = "the model does not record them, as it was trained on a stream or step by step"
-        return Items(None, read(source, label), absence)
+        return Items(None, read_new(source, label, label), absence)
     try:
         if record.test is None:
             train, test = split(source, label or record.label, record.seed)
@@ -55,7 +56,7 @@ def _recover(record: TrainedItems | None, source: Source, label: str | None) -> 
         if trained:
             return _with_test(trained, test, record)
 
-    whole = read(source, label)
+    whole = read_new(source, label, record.label)
     if trained := record.among(whole):
         _log.info("the model was trained on these items, so none of them is held out")
         return Items(trained, whole)
@@ -68,6 +69,6 @@ def _recover(record: TrainedItems | None, source: Source, label: str | None) -> 
 
 def _with_test(trained: Dataset, test: Dataset | None, record: TrainedItems) -> Items:
     try:
-        return Items(trained, test or read(record.test, record.label))
+        return Items(trained, test or read_new(record.test, record.label, record.label))
     except DataError as error:
         return Items(trained, None, f"{error}; name them with --test-data")

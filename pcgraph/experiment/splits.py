@@ -4,6 +4,7 @@ import logging
 
 from pcgraph import data
 from pcgraph.data import Dataset
+from pcgraph.data.dataset import NoSuchLabelError, folded
 from pcgraph.experiment.options import RunOptions, Source
 from pcgraph.queries.modes import OF_TRAINED_ITEMS
 
@@ -17,7 +18,7 @@ def training_data(options: RunOptions, labelled: bool) -> tuple[Dataset, Dataset
     """
     source, label, seed = options.data, options.label, options.seed or 0
     if options.test_data is not None:
-        return read(source, label, "train"), read(options.test_data, label)
+        return read(source, label, "train"), read_new(options.test_data, label, label)
     asked = set(options.asked_modes)
     if not (asked.difference(OF_TRAINED_ITEMS) if asked else labelled):
         return read(source, label, "train"), None
@@ -39,6 +40,16 @@ def first(dataset: Dataset | None, count: int | None, option: str) -> Dataset | 
 
 def read(source: Source, label: str | None, part: str = "test") -> Dataset:
     return source if isinstance(source, Dataset) else data.read(source, label=label, part=part)
+
+
+def read_new(source: Source, label: str | None, trained_label: str | None) -> Dataset:
+    """Items to be answered. They may lack the column that the training items had as their label."""
+    try:
+        return read(source, label)
+    except NoSuchLabelError:
+        if folded(label or "") != folded(trained_label or ""):
+            raise
+        return read(source, None)
 
 
 def split(source: Source, label: str | None, seed: int) -> tuple[Dataset, Dataset]:

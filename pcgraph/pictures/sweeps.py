@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from pcgraph.pictures.canvas import canvas, plain
 from pcgraph.search.axes import Range, described, listed, shown
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 4
 _MOST_LABELLED = 14
 _MOST_NAMED_ON_A_FRONT = 8
-_INK, _PALE = "#1f5fa8", "#9aa0a6"
+_INK, _PALE, _FAILED = "#1f5fa8", "#9aa0a6", "#c5221f"
 
 
 def sweep_scores(sweep: "Sweep") -> Figure:
@@ -61,7 +62,9 @@ def sweep_front(sweep: "Sweep") -> Figure:
             axes.plot(size, mean, "o", label=plain(described(row.settings), 48), **colour)  # type: ignore[arg-type]
         if len(front) <= _MOST_NAMED_ON_A_FRONT:
             figure.legend(loc="outside right center", title="on the front")
-        axes.set(xlabel="parameters", ylabel=plain(score), xscale=_scale(sizes))
+        axes.set(xlabel="parameters", ylabel=plain(score))
+        _scale(axes, sizes)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid(alpha=0.25)
     return figure
 
@@ -70,13 +73,18 @@ def _means(rows: list["Row"], score: str) -> np.ndarray:
     return np.array([row.mean(score) for row in rows], dtype=float)
 
 
-def _scale(values: list[Any]) -> str:
-    return "log" if min(values) > 0 and max(values) >= 10 * min(values) else "linear"
+def _scale(axes: Axes, values: list[Any]) -> None:
+    """Across, logarithmic if the values span a decade."""
+    if min(values) > 0 and max(values) >= 10 * min(values):
+        axes.set_xscale("log")
+        if max(values) < 100 * min(values):
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.minorticks_off()
+    axes.xaxis.set_major_formatter("{x:,g}")
 
 
 def _curve(axes: Axes, sweep: "Sweep", key: str, score: str, line: str) -> None:
-    axis = sweep.axes[key]
-    values = listed(axis)
+    values = listed(sweep.axes[key])
     numeric = not any(isinstance(value, str | bool) for value in values)
 
     def place(value: Any) -> float:
@@ -88,14 +96,16 @@ def _curve(axes: Axes, sweep: "Sweep", key: str, score: str, line: str) -> None:
     style = f"o{line if numeric else ''}"
     axes.errorbar(places, _means(rows, score), spreads, fmt=style, color=_INK, markersize=4)
     if failed := [at for at, row in zip(places, rows, strict=True) if row.failure]:
-        floor = axes.get_xaxis_transform()
-        axes.plot(failed, [0.03] * len(failed), "x", color=_PALE, transform=floor, label="no score")
-        axes.legend()
+        floor = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": _FAILED}
+        marks = axes.plot(failed, [0] * len(failed), "x", **floor)  # type: ignore[arg-type]
+        if not axes.figure.legends:
+            axes.figure.legend(marks, ["no score"], loc="outside upper right")
     axes.set(xlabel=plain(key, 40), ylabel=plain(score, 40))
-    axes.set_xscale(_scale(values) if numeric else "linear")
-    if not isinstance(axis, Range) and len(values) <= _MOST_LABELLED:
-        axes.set_xticks([*map(place, values)], [plain(shown(value)) for value in values])
-        axes.minorticks_off()
+    if numeric:
+        _scale(axes, values)
+    else:
+        axes.set_xticks(range(len(values)), [plain(shown(value)) for value in values])
+        axes.set_xlim(-0.5, len(values) - 0.5)
     axes.grid(alpha=0.25)
 
 

@@ -49,7 +49,10 @@ def chunks(
         for group, source in sources.items():
             shown = known.at(chunk.rows, total) if known and known.group.name == group else None
             if isinstance(source, Dataset):
-                values, masks = units.encode(source, chunk.rows, [group])
+                if known and shown is not None and isinstance(units, Encoding):
+                    values, masks = known.encode(units, source, chunk.rows, shown)
+                else:
+                    values, masks = units.encode(source, chunk.rows, [group])
                 chunk.values[group], filled = values[group], masks.get(group)
             else:
                 part = source if total <= size else source[chunk.rows]

@@ -1,9 +1,12 @@
-"""A caller's mask of the known entries of one group."""
+"""Which entries of one group are known: by a caller's mask, or a part of each item."""
 
+from dataclasses import replace
+from math import floor, prod
 from typing import Any
 
 import numpy as np
 
+from pcgraph.data import Dataset, Encoding
 from pcgraph.data.arrays import as_array
 from pcgraph.data.dataset import is_numeric
 from pcgraph.data.scaling import as_image_layout
@@ -42,3 +45,42 @@ class Known:
         if not is_numeric(array) or array[0].size != self.group.size:
             return array  # the encoding says what is wrong, or spells out words
         return np.where(masks.reshape(-1, *array.shape[1:]), array, array.dtype.type(0))
+
+    def encode(self, encoding: Encoding, items: Dataset, rows: slice, masks: np.ndarray) -> Any:
+        """As `Encoding.encode`, with the fields blanked first."""
+        name, part = self.group.name, items.take(rows)
+        found, blanked, start = encoding.fields_of(part, name), {}, 0
+        for field, width in found:
+            own, start = masks[:, start : start + width], start + width
+            if len(found) == 1:
+                blanked[id(field)] = self.blanked(field, masks)
+            elif is_numeric(field) and own.shape[1] == field[0].size:
+                blanked[id(field)] = np.where(own.reshape(-1, *field.shape[1:]), field, 0)
+        fields = {key: blanked.get(id(field), field) for key, field in part.fields.items()}
+        return encoding.encode(replace(part, fields=fields), None, [name])
+
+
+class Part(Known):
+    """A share `keep` of each item: whole rows of it, or random pixels. Ask for items in order."""
+
+    def __init__(
+        self, group: Group, image_shape: tuple[int, ...] | None, keep: float, part: str, seed: int
+    ) -> None:
+        self.group, self._image_shape = group, image_shape
+        shape = image_shape or group.known_shape
+        places = prod(shape[:2]) if part == "random" else shape[0]
+        self._shown = (np.arange(places) < floor(keep * places + 0.5))[
+            :: -1 if part == "bottom" else 1
+        ]
+        # One stream, drawn item by item, so that the size of a chunk changes no mask.
+        self._random = np.random.default_rng([seed, 1]) if part == "random" else None
+
+    def at(self, rows: slice, total: int) -> np.ndarray:
+        masks = self._shown[None]
+        if self._random is not None:
+            masks = self._random.permuted(np.tile(masks, (len(range(total)[rows]), 1)), axis=1)
+        return np.repeat(masks, self.group.size // len(self._shown), axis=1)
+
+    def encode(self, encoding: Encoding, items: Dataset, rows: slice, masks: np.ndarray) -> Any:
+        """These items are whole, and are scaled as they were in training: all together."""
+        return encoding.encode(items, rows, [self.group.name])

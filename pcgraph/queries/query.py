@@ -12,8 +12,8 @@ from pcgraph.data import as_dataset
 from pcgraph.engine import Circuit, Result, infer
 from pcgraph.errors import UsageError
 from pcgraph.queries.chunks import Chunk, Units, chunks, has_fields
-from pcgraph.queries.cues import adding_noise, showing_part
-from pcgraph.queries.known import Known
+from pcgraph.queries.cues import adding_noise
+from pcgraph.queries.known import Known, Part
 from pcgraph.topology import Topology, options
 
 _TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds")
@@ -85,12 +85,12 @@ class Query:
 
     def cues(self, items: Mapping[str, Any], known: Any = None) -> Iterator[Chunk]:
         """As `chunks`, but without `known` the settings `keep` and `part` say what is shown."""
-        feed, keep = self.chunks(items, known), self.task["keep"]
+        keep = self.task["keep"]
         if known is not None or keep in (None, 1) or self.input not in items:
-            return feed
-        layout = self.units.image_shape(self.input) or self.topology.group(self.input).known_shape
-        part = self.task["part"] or "top"
-        return showing_part(feed, self.input, layout, keep, part, self.circuit.seed)
+            return self.chunks(items, known)
+        group, layout = self.topology.group(self.input), self.units.image_shape(self.input)
+        part = Part(group, layout, keep, self.task["part"] or "top", self.circuit.seed)
+        return chunks(self.units, items, self._batch, part)
 
     def noisy(self, feed: Iterator[Chunk]) -> Iterator[Chunk]:
         """Add `noise` to the inputs, as a share of their range."""

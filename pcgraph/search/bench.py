@@ -45,11 +45,13 @@ class Bench:
     validation: Dataset | None
     """None if the modes look at trained items alone."""
     threads: int
+    plugins: Mapping[str, Mapping[str, Any]]
+    """Those of this process, for the workers."""
 
     @classmethod
     def of(cls, asked: RunOptions, labelled: bool, threads: int) -> "Bench":
         options.count(threads, "--threads")
-        return cls(asked, *training_data(asked, labelled), threads)
+        return cls(asked, *training_data(asked, labelled), threads, options.PLUGINS)
 
     @property
     def seed(self) -> int:

@@ -94,11 +94,10 @@ def explore(
         options.count(trials, "--trials")
     if resume and not isinstance(goal, str):
         raise UsageError("only a property that is given as text can be resumed")
-    parsed = Property(goal) if isinstance(goal, str) else None
+    aim = Property(goal) if isinstance(goal, str) else goal
+    named = aim.metrics if isinstance(aim, Property) else []
     asked = search_options(keywords)
-    asked = replace(
-        asked, mode=[*metrics.modes_of(parsed.metrics if parsed else ()), *asked.asked_modes]
-    )
+    asked = replace(asked, mode=[*metrics.modes_of(named), *asked.asked_modes])
     space = Space(
         features=features,
         min_hidden=min_hidden,
@@ -113,8 +112,6 @@ def explore(
 
     identity = {"kind of search": "explore"}
     with open_lab(bench, identity, out=out, resume=resume, workers=workers, ray=ray) as lab:
-        aim = parsed or goal
-        assert not isinstance(aim, str)
         explorer = _Explorer(lab, bench, encoding, space, aim, not counterexample, deadline, trials)
         for state in explorer.search():
             state.seconds = monotonic() - deadline + budget
@@ -197,11 +194,10 @@ class _Explorer:
         return None
 
     def _guess(self) -> Sketch:
-        if len(self._misses) < _FRESH_FIRST or self._random.random() < _FRESH_SHARE:
+        guided = isinstance(self._goal, Property)  # a function does not say how near a miss was
+        if not guided or len(self._misses) < _FRESH_FIRST or self._random.random() < _FRESH_SHARE:
             return guessing.fresh(self._space, self._random)
         nearest = sorted(self._misses.values(), key=lambda miss: miss[0])[:_NEAR_MISSES]
-        if not isinstance(self._goal, Property):  # a function does not say how near a miss was
-            return guessing.fresh(self._space, self._random)
         _, sketch = min(self._random.choices(nearest, k=2), key=lambda miss: miss[0])
         return guessing.varied(self._space, sketch, self._random)
 
@@ -227,13 +223,14 @@ class _Explorer:
         return None if self._lab.knows(job) else job
 
     def _judge(self, sketch: Sketch, job: Job, trial: Trial | None) -> bool | None:
-        facts, verdict = sizes_of(job.topology), trial and trial.holds
+        facts, verdict = sizes_of(job.topology), trial.holds if trial else None
+        named = self._goal.metrics if isinstance(self._goal, Property) else ()
         if trial is not None and trial.status in ("done", "diverged"):
-            facts |= {**trial.metrics, "diverged": trial.status == "diverged"}
+            facts |= metrics.worth_showing(trial, named) | {"diverged": trial.status == "diverged"}
         distance = 1.0
         if isinstance(self._goal, Property):
             if trial is not None:
-                metrics.require_metrics(trial, self._goal.metrics)
+                metrics.require_metrics(trial, named)
             verdict, distance = self._goal.verdict(facts), self._goal.distance(facts, self._wanted)
         if verdict == self._wanted:
             if self._best is None or sketch.complexity < self._best.complexity:
@@ -242,7 +239,7 @@ class _Explorer:
             if all(distance < other for other, _ in self._misses.values()):
                 self.state.facts = facts
             self._misses.setdefault(job.key, (distance, sketch))
-        return verdict  # type: ignore[return-value]
+        return verdict
 
     def _adopt(self, sketch: Sketch, topology: Topology, facts: dict[str, float]) -> None:
         """The file is written at once, so that an interrupted search leaves its best."""
@@ -259,11 +256,6 @@ class _Explorer:
 
 
 def summary(facts: dict[str, float]) -> str:
-    """The parameters and the metrics. Convergence is named only where it failed."""
-    measured = [
-        f"{name} {value:.4g}"
-        for name, value in facts.items()
-        if "." in name and not (name.endswith(".converged") and value == 1)
-    ]
+    measured = [f"{name} {value:.4g}" for name, value in facts.items() if "." in name]
     divergence = ["a divergence"] * bool(facts.get("diverged"))
     return ", ".join([f"{facts['parameters']:,} parameters", *measured, *divergence])

@@ -1,6 +1,6 @@
 """The names of metrics, such as `classify.accuracy`, and which way is better."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pcgraph.errors import UsageError, unknown
 from pcgraph.search.trials import Trial
@@ -26,6 +26,12 @@ def modes_of(names: Iterable[str]) -> list[str]:
 
 def higher_is_better(name: str) -> bool:
     return name.rpartition(".")[2] in _HIGHER_IS_BETTER
+
+
+def worth_showing(trial: Trial, named: Collection[str]) -> dict[str, float]:
+    """Convergence is of interest only where it was asked about."""
+    metrics = trial.metrics.items()
+    return {name: x for name, x in metrics if name in named or not name.endswith(".converged")}
 
 
 def require_metrics(trial: Trial, names: Iterable[str]) -> None:

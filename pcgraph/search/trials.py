@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.experiment.size import weights_and_biases
 from pcgraph.history import Callback, Epoch
-from pcgraph.topology import Topology
+from pcgraph.topology import Topology, options
 
 if TYPE_CHECKING:
     from pcgraph.experiment.runner import Run
@@ -71,6 +71,8 @@ def attempt(bench: "Bench", job: Job) -> Trial:
     """Carry out `job` in this process."""
     from pcgraph.experiment.runner import Run
 
+    for option, registered in bench.plugins.items():
+        options.PLUGINS[option].update(registered)
     trial, began = job.trial(), perf_counter()
     with _threads(bench.threads), _warnings_into(trial.warnings):
         try:

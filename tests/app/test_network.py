@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import pcgraph
-from tests.app.samples import FEED_FORWARD, STEPS, WORDS, network, stripes, trained
+from tests.app.samples import FEED_FORWARD, RESTORING, STEPS, WORDS, network, stripes, trained
 
 IMAGES, LABELS = stripes(103, seed=1)
 TOP = np.arange(36).reshape(6, 6) < 18
@@ -52,7 +52,7 @@ def test_without_an_encoding_values_are_the_neurons_own():
 
 def test_without_an_encoding_a_class_is_an_index():
     net = network()
-    expected = net.infer({"label": torch.eye(3)[[2, 0]]}, **STEPS).prediction("image")
+    expected = net.infer({"label": torch.eye(3)[[2, 0]]}, **RESTORING).prediction("image")
     torch.testing.assert_close(net.generate([2, 0]), expected)
     with pytest.raises(pcgraph.DataError, match="classes of 'label' are 0 to 2, not 3"):
         net.generate([3])
@@ -66,7 +66,9 @@ def test_generated_images_show_their_class(net):
 
 def test_completion_keeps_what_is_known_and_predicts_the_rest(net):
     given = {"image": torch.tensor(IMAGES / 255).float(), "label": torch.eye(3)[LABELS]}
-    predicted = net.infer(given, known={"image": torch.tensor(TOP)}, **STEPS).prediction("image")
+    predicted = net.infer(given, known={"image": torch.tensor(TOP)}, **RESTORING).prediction(
+        "image"
+    )
     expected = np.where(TOP, IMAGES / 255, predicted.clamp(0, 1))
     np.testing.assert_allclose(net.complete(IMAGES, TOP, WORDS[LABELS]), expected, atol=1e-5)
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import pcgraph
-from tests.app.samples import BIDIRECTIONAL, STEPS, WORDS, stripes
+from tests.app.samples import BIDIRECTIONAL, RESTORING, STEPS, WORDS, stripes
 
 DATA = "--data train.npz --test-data test.npz"
 TRAIN, TRAIN_LABELS = stripes(60)
@@ -71,7 +71,9 @@ def test_recall_shows_whole_rows_and_the_label(pcg, options, rows):
     known[rows] = True
     net = pcgraph.Network.load("out/model.safetensors")
     given = {"image": TRAIN[:20] / 255, "label": np.eye(3)[TRAIN_LABELS[:20]]}
-    predicted = net.infer(given, known={"image": known}, **STEPS).prediction("image").clamp(0, 1)
+    predicted = (
+        net.infer(given, known={"image": known}, **RESTORING).prediction("image").clamp(0, 1)
+    )
     expected = np.where(known, TRAIN[:20] / 255, predicted)
     np.testing.assert_allclose(np.load("out/recall.npz")["images"], expected, atol=1e-5)
 
@@ -184,7 +186,9 @@ def houses(path, count, seed, columns):
 @pytest.mark.usefixtures("rendering")
 def test_regression_is_in_the_users_units_for_held_out_and_new_items(pcg):
     prices = houses("sold.csv", 150, 0, ["area", "price", "age"])
-    line = "run forward.pct --data sold.csv --label price --mode predict --out out --json"
+    line = (
+        "run forward.pct --data sold.csv --label price --mode predict --epochs 40 --out out --json"
+    )
     metrics = pcg(line).metrics["predict"]
     rows = rows_of("out/predictions.csv")
     misses = np.array([float(row["predicted"]) - prices[int(row["item"]) - 1] for row in rows])

@@ -12,6 +12,7 @@ import psutil
 import pcgraph
 from pcgraph.search.lab import Lab
 from pcgraph.search.trials import Job
+from pcgraph.topology.options import PLUGINS
 from tests.app.samples import network
 from tests.search.helpers import journal
 
@@ -41,14 +42,18 @@ def test_a_killed_sweep_loses_no_trial_repeats_none_and_leaves_no_worker(pcg):
     assert not alive
 
 
-def test_a_local_worker_that_dies_is_replaced(pcg, caplog):
+def test_a_local_worker_that_dies_is_replaced_and_has_the_plugins(pcg, caplog, monkeypatch):
+    monkeypatch.setitem(PLUGINS, "activation", {})
+    pcgraph.register_activation("half", lambda x: x / 2)
+
     def dies_once(run):
         if not Path("died").exists():
             Path("died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return True
 
-    found = pcgraph.explore(dies_once, data="train.npz", epochs=0, max_size=4, trials=1, workers=1)
+    hidden = {"min_hidden": 1, "max_size": 4, "activations": ["half"]}
+    found = pcgraph.explore(dies_once, data="train.npz", epochs=0, trials=1, workers=1, **hidden)
     assert [(trial.status, trial.holds) for trial in found.trials] == [("done", True)]
     assert "a worker died" in caplog.text
 
