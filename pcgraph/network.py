@@ -60,10 +60,9 @@ class Network(engine.Circuit):
         return _like(x, query.units.decode(query.label, labels))
 
     def generate(self, labels: Any, **settings: Any) -> torch.Tensor:
-        """The input that the network predicts from each label."""
+        """The input that the network predicts from each label, or `samples` draws for each."""
         query = self.query("generate", **settings)
-        inputs = query.answers(query.chunks({query.label: labels}), query.input)
-        return _like(labels, query.units.decode(query.input, inputs))
+        return _like(labels, query.units.decode(query.input, query.generated(labels)))
 
     def complete(
         self, x: Any, known: Any = None, labels: Any = None, **settings: Any

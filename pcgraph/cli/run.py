@@ -60,6 +60,9 @@ def run(
     keep: arguments.Keep = None,
     part: arguments.Part = None,
     noise: arguments.Noise = None,
+    samples: Annotated[
+        int | None, option(QUERIES, "Images that generate draws for each label.")
+    ] = None,
     test_batch: Annotated[
         int | None, option(QUERIES, "Items answered at once; changes no answer.")
     ] = None,

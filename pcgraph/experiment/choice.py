@@ -46,6 +46,7 @@ def mode_keywords(
         if mode in ("classify", "predict") or _clamps_the_input(topology, mode)
     ]
     reach = {"keep": hiding, "part": hiding, "noise": [m for m in modes if m == "denoise"]}
+    reach["samples"] = [mode for mode in modes if mode == "generate"]
     keywords: dict[str, dict[str, Any]] = {mode: {"batch": options.test_batch} for mode in modes}
     for name, reached in reach.items():
         value = getattr(options, name)

@@ -31,6 +31,7 @@ class RunOptions:
     keep: float | None = None
     part: str | None = None
     noise: float | None = None
+    samples: int | None = None
     trace: bool = False
     seed: int | None = None
     device: str = "cpu"
@@ -38,7 +39,7 @@ class RunOptions:
     products: str = "float32"
 
     def __post_init__(self) -> None:
-        for name in ("items", "test_items", "test_batch"):
+        for name in ("items", "test_items", "test_batch", "samples"):
             if getattr(self, name) is not None:
                 options.count(getattr(self, name), flag(name))
         for name in ("eval_every", "seed"):

@@ -12,14 +12,14 @@ from pcgraph.data import as_dataset
 from pcgraph.engine import Circuit, Result, infer
 from pcgraph.errors import UsageError
 from pcgraph.queries.chunks import Chunk, Units, chunks, has_fields
-from pcgraph.queries.cues import adding_noise
+from pcgraph.queries.cues import adding_noise, repeating
 from pcgraph.queries.known import Known, Part
 from pcgraph.topology import Topology, options
 
-_TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds")
+_TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds", "samples")
 _TAKEN = {
     **dict.fromkeys(("classify", "predict", "recall", "complete"), ("clamp", "keep", "part")),
-    "generate": (),
+    "generate": ("samples",),
     "denoise": ("noise", "rounds"),
 }
 _MOST_ITEMS = 1000
@@ -48,6 +48,11 @@ class Settings:
         settings = recipes.mode_settings(topology, mode, **keywords)
         for key in (keywords.keys() & _TASK_KEYS).difference(_TAKEN.get(mode, _TASK_KEYS)):
             raise UsageError(f"'{key}' has no effect in the mode {mode}")
+        if mode == "generate" and settings.get("samples", 1) > 1:
+            if settings.setdefault("solver", "langevin") != "langevin":
+                raise UsageError(f"all samples would be alike under solver={settings['solver']}")
+            if settings.get("steps") == 0:  # a sweep has no noise
+                del settings["steps"]
         if batch is None:
             neurons = sum(group.size for group in topology.groups.values())
             batch = min(_MOST_ITEMS, max(1, _MOST_VALUES // neurons))
@@ -100,11 +105,17 @@ class Query:
 
     def read(self, chunk: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
         """Clamp the chunk, relax, and read the prediction of each of `groups`."""
-        result = self._infer(chunk.values, known=chunk.known or None, read=groups)
+        known, position = chunk.known or None, chunk.rows.start
+        result = self._infer(chunk.values, known=known, read=groups, position=position)
         return {group: _prediction(result, group) for group in groups}
 
     def answers(self, feed: Iterable[Chunk], group: str) -> np.ndarray:
         return np.concatenate([self.read(chunk, [group])[group] for chunk in feed])
+
+    def generated(self, labels: Any) -> np.ndarray:
+        """The input that each label predicts, `samples` times over."""
+        feed = repeating(self.chunks({self.label: labels}), self.task["samples"] or 1, self._batch)
+        return self.answers(feed, self.input)
 
     def filled(self, chunk: Chunk) -> np.ndarray:
         """The inputs, with the network's prediction where they are unknown."""
@@ -117,8 +128,11 @@ class Query:
     def cleaned(self, chunk: Chunk) -> np.ndarray:
         """Clamp nothing: start each round from the inputs that the round before predicted."""
         values = np.nan_to_num(chunk.with_gaps(self.input))
-        for _ in range(self.task["rounds"]):
-            result = self._infer({}, read=[self.input], start={self.input: values})
+        for number in range(self.task["rounds"]):
+            position = chunk.rows.start + (number << 40)  # each round has noise of its own
+            result = self._infer(
+                {}, read=[self.input], start={self.input: values}, position=position
+            )
             values = _prediction(result, self.input)
         return values
 

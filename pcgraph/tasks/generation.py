@@ -6,21 +6,26 @@ from pcgraph.data import Dataset, Encoding
 from pcgraph.queries.query import Query
 from pcgraph.tasks.outcome import Items, Outcome, mean, squared_errors
 
+_PICTURED_SAMPLES = 10
+
 
 def generate(query: Query, encoding: Encoding, items: Items) -> Outcome:
-    classes = encoding.classes or []
-    answers = query.answers(query.chunks({query.label: np.array(classes)}), query.input)
-    images = encoding.decode(query.input, answers)
+    """Of several samples a class, it is their mean that is compared with the class's."""
+    classes, samples = np.array(encoding.classes), query.task["samples"] or 1
+    images = encoding.decode(query.input, query.generated(classes))
+    by_class = images.reshape(len(classes), samples, *images.shape[1:])
     examples = items.trained or items.test
     metrics = {}
     if examples is not None and encoding.has_labels(examples):
         means = encoding.decode(query.input, _class_means(query, encoding, examples))
-        squares = mean("rmse", squared_errors(images, means))
+        squares = mean("rmse", squared_errors(by_class.mean(axis=1), means))
         metrics = {name: square**0.5 for name, square in squares.items()}
+    shown = by_class[:, :_PICTURED_SAMPLES]
+    tiles, names = shown.reshape(-1, *images.shape[1:]), classes.repeat(shown.shape[1]).tolist()
     return Outcome(
-        {"images": images, "classes": np.array(classes)},
+        {"images": images, "classes": classes.repeat(samples)},
         metrics,
-        lambda pictures, title: pictures.gallery(title, images, classes),
+        lambda pictures, title: pictures.gallery(title, tiles, names),
     )
 
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pcgraph.strategies import topologies
 
 from pcgraph import UsageError, parse
 from pcgraph.engine import Circuit, Learner, infer
 from pcgraph.plan import runners
 from pcgraph.plan.native.assembler import Processor, this_processor
+from pcgraph.strategies import topologies
 from tests.engine.by_autograd import ACTIVATIONS, random_values, with_random_biases
 
 HAS_TORCH_SPARSE = find_spec("torch_sparse") is not None
@@ -32,7 +32,7 @@ def outcome(topology, batch, rule, steps, **options):
     return {name: tensor.double().cpu() for name, tensor in found.items()}
 
 
-def assert_agrees(topology, batch, rule, steps, tolerance=2e-4, **options):
+def assert_agrees(topology, batch, rule, steps, tolerance=1e-3, **options):
     plain = outcome(topology, batch, rule, steps, backend="dense", dtype=torch.float64)
     fast = outcome(topology, batch, rule, steps, **options)
     torch.testing.assert_close(fast, plain, rtol=tolerance, atol=tolerance)

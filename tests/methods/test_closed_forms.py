@@ -136,3 +136,22 @@ def test_tied_weights_are_stored_once_and_stay_tied_after_loading(tmp_path):
     assert loaded.get_weight("y", "x").equal(loaded.get_weight("x", "y").T)
     mask = net.topology.mask().toarray()
     assert (mask == mask.T).all()
+
+
+def test_samples_differ_and_do_not_depend_on_the_batch():
+    net = network("sensory x[4], y[3]\nneurons h[5]\nbidirectional x -> h -> y")
+    drawn = net.generate([2, 0], samples=3, steps=5)
+    assert len(drawn.unique(dim=0)) == 6
+    torch.testing.assert_close(drawn, net.generate([2, 0], samples=3, steps=5, batch=2))
+    repeated = net.generate([2, 2, 2, 0, 0, 0], solver="langevin", steps=5)
+    torch.testing.assert_close(drawn, repeated)
+    assert len(net.generate([1], samples=2).unique(dim=0)) == 2
+    with pytest.raises(pcgraph.UsageError, match="alike under solver=cg"):
+        net.generate([1], samples=2, solver="cg")
+
+
+def test_a_run_draws_samples_for_each_class():
+    job = pcgraph.run("sampler", mode="generate", samples=2, items=50, epochs=1)
+    arrays = job.outcomes["generate"].arrays
+    assert arrays["classes"].tolist() == sorted([*range(10)] * 2)
+    assert (arrays["images"][0] != arrays["images"][1]).any()
