@@ -73,3 +73,15 @@ def shortcuts(topology: Topology) -> set[Edge]:
     used = {edge for edge in inner if early.get(edge.source, len(order)) < place[edge.target]}
     swept = {(edge.target, edge.error) for edge in used}
     return {edge for edge in inner if edge not in used and (edge.target, edge.error) in swept}
+
+
+def hops_to_errors(topology: Topology) -> dict[str, int]:
+    """For each group, the steps that an error of a clamped group needs to reach it after a sweep.
+
+    The errors that teach are the label's or, if the sweep begins there, those of the other data.
+    """
+    predicted = {edge.target for edge in topology.edges}
+    data = [name for name, group in topology.groups.items() if group.sensory and name in predicted]
+    taught = [topology.label] if topology.label in data else data
+    layers = nx.bfs_layers(nx.reverse_view(topology.graph), taught)
+    return {name: hops for hops, layer in enumerate(layers) for name in layer}

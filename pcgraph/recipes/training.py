@@ -1,12 +1,16 @@
 """The settings of training, where neither the file nor the caller gives them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pcgraph.errors import UsageError
-from pcgraph.recipes.order import shortcuts
+from pcgraph.recipes.order import hops_to_errors, shortcuts
 from pcgraph.topology import Edge, Topology
 from pcgraph.topology.options import checked
+
+# Few short steps learn best. From this depth on, errors would fade below float32's resolution.
+_DEEP, _STEP, _LONG_STEP = 6, 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -15,12 +19,16 @@ class TrainSettings:
     steps: int = 4
     step_size: float | str = "auto"
     state_momentum: float = 0.0
+    solver: str = "gd"
+    temperature: float = 1.0
+    nudge: float = 1.0
+    centred: bool = False
     start: str = "sweep"
     cue: tuple[str, ...] | None = None
     optimizer: str = "adamw"
     lr: float = 1e-3
-    shortcut_lr_scale: float = 0.01
-    weight_decay: float = 0.1
+    shortcut_lr_scale: float = 0.003
+    weight_decay: float = 0.3
     eps: float = 1e-14
     momentum: float = 0.9
     schedule: str = "one_cycle"
@@ -28,8 +36,18 @@ class TrainSettings:
     epochs: int = 10
 
     @property
+    def relaxes(self) -> bool:
+        return self.rule not in ("zil", "backprop")
+
+    @property
+    def nudges(self) -> bool:
+        return self.nudge != 1 or self.centred
+
+    @property
     def first_step_size(self) -> float:
-        return 0.1 if isinstance(self.step_size, str) else self.step_size
+        if not isinstance(self.step_size, str):
+            return self.step_size
+        return _LONG_STEP if self.steps >= 2 * _DEEP else _STEP
 
 
 _PLAIN: dict[str, dict[str, Any]] = {
@@ -50,7 +68,18 @@ def train_settings(topology: Topology, **overrides: Any) -> TrainSettings:
         raise UsageError("in training, start must be sweep, zeros or random")
     for name in asked.get("cue", ()):
         topology.group(name)
-    return TrainSettings(**{**_PLAIN.get(asked.get("optimizer", ""), {}), **asked})
+    chosen = {"steps": _steps(topology, asked), **_PLAIN.get(asked.get("optimizer", ""), {})}
+    return TrainSettings(**{**chosen, **asked})
+
+
+def _steps(topology: Topology, asked: Mapping[str, Any]) -> int:
+    """Enough for the errors that teach to reach every edge."""
+    hops = hops_to_errors(topology)
+    free = (edge.target for edge in topology.edges if not topology.groups[edge.target].sensory)
+    depth = max((hops.get(name, 0) for name in free), default=0)
+    if asked.get("start", "sweep") != "sweep":
+        return 10 * max(depth, 2)  # nothing is known at first, so the states need time to settle
+    return max(2 * depth if depth >= _DEEP else depth, 2) + (asked.get("rule") == "cpc")
 
 
 def lr_scales(topology: Topology, settings: TrainSettings) -> dict[Edge, float]:
