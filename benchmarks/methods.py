@@ -80,6 +80,10 @@ def time_pcgraph(cores: int) -> None:
         waiting = {group.name for group in pcgraph.load(name).groups.values() if not group.shape}
         shapes = {"image": (28, 28), "label": (10,)}
         topologies[f"{name}.pct"] = pcgraph.load(name, shapes={key: shapes[key] for key in waiting})
+    as_in_pcx = {"train.solver": "gd", "train.steps": 3}
+    topologies["conv.pct, 3 steps of gd"] = pcgraph.parse(
+        str(topologies["conv.pct"]), params=as_in_pcx
+    )
     for name, topology in topologies.items():
         images, labels = batch_of(topology.groups["image"].known_shape)
         trainer = pcgraph.Trainer(pcgraph.Network(topology))
@@ -99,9 +103,9 @@ def time_pcx() -> None:
     class Net(pxc.EnergyModule):
         def __init__(self) -> None:
             super().__init__()
-            self.convs = [pxnn.Conv2d(1, 32, 3, padding=1), pxnn.Conv2d(32, 64, 3, padding=1)]
+            self.convs = [pxnn.Conv2d(1, 16, 3, padding=1), pxnn.Conv2d(16, 32, 3, padding=1)]
             self.pool = pxnn.MaxPool2d(2, 2)
-            self.dense = [pxnn.Linear(64 * 7 * 7, 128), pxnn.Linear(128, 10)]
+            self.dense = [pxnn.Linear(32 * 7 * 7, 128), pxnn.Linear(128, 10)]
             self.vodes = [pxc.Vode(), pxc.Vode(), pxc.Vode(), pxc.Vode(pxc.ce_energy)]
             self.vodes[-1].h.frozen = True
 
@@ -134,7 +138,7 @@ def time_pcx() -> None:
         free = partial(pxu.M_hasnot, pxc.VodeParam, frozen=True)
         with pxu.step(model, (pxc.STATUS.INIT, pxc.STATUS.NONE), clear_params=pxc.VodeParam.Cache):
             sweep(x, y, model=model)
-        descent = pxu.Optim(lambda: optax.sgd(0.03), free()(model))
+        descent = pxu.Optim(lambda: optax.sgd(0.01), free()(model))
         for _ in range(3):
             descent.step(model, gradient(free(), x, model))
         learning.step(model, gradient(pxu.M(pxnn.LayerParam), x, model), scale_by=1 / BATCH)
@@ -149,7 +153,7 @@ def time_pcx() -> None:
         net.clear_params(pxc.VodeParam)  # or the next batch would compile again
         net.convs[0].nn.weight.get().block_until_ready()
 
-    report("conv.pct in pcx", step)
+    report("the same in pcx", step)
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ def _unreached_edges(topology: Topology) -> Iterator[str]:
     farthest = max(learning, key=lambda edge: hops.get(edge.target, 0))
     distance = hops.get(farthest.target, 0)
     # Under cpc the weights move before the last step's errors have.
-    needed = distance + (settings.rule == "cpc")
+    needed = (min(distance, 1) if settings.solver == "epc" else distance) + (settings.rule == "cpc")
     if settings.steps < needed:
         yield (
             f"{farthest.source} -> {farthest.target} cannot learn: it lies {distance} hops from the "

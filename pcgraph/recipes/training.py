@@ -77,6 +77,8 @@ def _steps(topology: Topology, asked: Mapping[str, Any]) -> int:
     hops = hops_to_errors(topology)
     free = (edge.target for edge in topology.edges if not topology.groups[edge.target].sensory)
     depth = max((hops.get(name, 0) for name in free), default=0)
+    if asked.get("solver") == "epc":
+        depth = 1  # each of its steps reaches every group
     if asked.get("start", "sweep") != "sweep":
         return 10 * max(depth, 2)  # nothing is known at first, so the states need time to settle
     return max(2 * depth if depth >= _DEEP else depth, 2) + (asked.get("rule") == "cpc")
