@@ -2,8 +2,9 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 
 import typer
 from rich import box
@@ -49,6 +50,11 @@ def show_table(
         table.add_row(*row)
     results.print(table)
     results.line()
+
+
+def keeping_results_clean() -> AbstractContextManager[object]:
+    """What a library prints meanwhile, as Ray does of a dead worker, goes with the messages."""
+    return redirect_stdout(sys.stderr)
 
 
 class _Notices(logging.Handler):

@@ -80,7 +80,7 @@ def explore(
             features=None if features is None else features.lower().replace(",", " ").split(),
             out=out or Under("explore"),
         )
-        with closing(SearchBar()) as bar:
+        with console.keeping_results_clean(), closing(SearchBar()) as bar:
 
             def on_progress(state: "Exploration") -> None:
                 doing = "searching" if state.topology is None else "shrinking"

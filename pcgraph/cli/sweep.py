@@ -71,7 +71,7 @@ def sweep(
         del given["as_json"]
         given["params"] = arguments.params_of(given.pop("settings"))
         given.update(over=_axes_of(over or []), out=out or Under(f"{Path(source).stem}-sweep"))
-        with closing(SearchBar()) as bar:
+        with console.keeping_results_clean(), closing(SearchBar()) as bar:
 
             def on_trial(trial: "Trial | None", done: int, total: int) -> None:
                 bar.show(f"trial {done}/{total}", done, total, _line(trial) if trial else None)

@@ -87,4 +87,4 @@ def test_a_sweep_on_ray_outlives_a_worker_killed_mid_trial(pcg):
     assert ending.returncode == 0, ending.stderr
     assert "a worker died" in ending.stderr
     assert len(journal("s")) == 3
-    assert json.loads(ending.stdout.splitlines()[-1]) == pcg(f"{line} --workers 0").metrics
+    assert json.loads(ending.stdout) == pcg(f"{line} --workers 0").metrics
