@@ -18,11 +18,11 @@ finally:
 
 
 def test_check_imports_no_torch_and_sizes_a_shipped_topology_as_for_mnist(tmp_path):
-    command = [sys.executable, "-c", WITHOUT_TORCH, "check", "bpcn", "--set", "width=8"]
+    command = [sys.executable, "-c", WITHOUT_TORCH, "check", "pcn", "--set", "width=8"]
     ending = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ending.returncode == 0, ending.stderr
     assert "as for MNIST" in ending.stderr
-    assert f"{2 * (784 * 8 + 8 * 8 + 8 * 10):,} weights" in ending.stdout
+    assert f"{784 * 8 + 8 * 8 + 8 * 10:,} weights" in ending.stdout
 
 
 def test_a_network_too_large_is_refused_with_its_estimate_before_torch_is_imported(pcg):
