@@ -117,7 +117,7 @@ def run(case: Case, folder: str, scratch: Path) -> Options:
 
 
 def ridge(folder: str, items: int | None) -> float:
-    """The mse of the top half regressed on the bottom half and the label; the penalty is validated."""
+    """Mse of the top half regressed on the bottom and the label, at a validated penalty."""
 
     def halves(part: data.Dataset) -> tuple[np.ndarray, np.ndarray]:
         top, bottom = np.split(part.fields["input"].reshape(len(part), -1) / 255, 2, axis=1)

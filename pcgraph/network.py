@@ -47,7 +47,7 @@ class Network(engine.Circuit):
 
     def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The class of each item: a tensor, or a NumPy array if the classes are words."""
-        query = self.query("classify", **settings, **_gaps(known))
+        query = self.query("classify", **settings)
         scores = query.answers(query.cues(query.inputs(x), known), query.label)
         if self.encoding is None:
             return _like(x, scores.reshape(len(scores), -1).argmax(axis=1))
@@ -55,7 +55,7 @@ class Network(engine.Circuit):
 
     def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The label of each item in the units of the training labels."""
-        query = self.query("predict", **settings, **_gaps(known))
+        query = self.query("predict", **settings)
         labels = query.answers(query.cues(query.inputs(x), known), query.label)
         return _like(x, query.units.decode(query.label, labels))
 
@@ -162,10 +162,6 @@ class Network(engine.Circuit):
             raise container.inconsistent(path, error) from error
         net.encoding, net.trained_on = encoding, trained_on
         return net
-
-
-def _gaps(known: Any) -> dict[str, bool]:
-    return {} if known is None else {"gaps": True}
 
 
 def _like(given: Any, answer: np.ndarray) -> Any:

@@ -31,6 +31,8 @@ class Settings:
     task: Mapping[str, Any]
     solving: Mapping[str, Any]
     """The keywords of `infer`."""
+    with_gaps: Mapping[str, Any]
+    """What replaces some of them for an item whose input is partly unknown."""
     batch: int
     """The number of items in a chunk."""
     watch: Callable[[Result], object] | None = None
@@ -53,12 +55,17 @@ class Settings:
                 raise UsageError(f"all samples would be alike under solver={settings['solver']}")
             if settings.get("steps") == 0:  # a sweep has no noise
                 del settings["steps"]
+        with_gaps = {}
+        if mode in ("classify", "predict"):
+            gapped = recipes.mode_settings(topology, mode, gaps=True, **keywords)
+            with_gaps = {key: value for key, value in gapped.items() if value != settings.get(key)}
         if batch is None:
             neurons = sum(group.size for group in topology.groups.values())
             batch = min(_MOST_ITEMS, max(1, _MOST_VALUES // neurons))
         return cls(
             {key: settings.get(key) for key in _TASK_KEYS},
             {key: value for key, value in settings.items() if key not in _TASK_KEYS},
+            with_gaps,
             options.count(batch, "batch"),
             watch,
         )
@@ -71,7 +78,7 @@ class Query:
         self.circuit, self.units, self.topology = circuit, units, circuit.topology
         self.input, self.label = units.input or "", units.label or ""
         self.task, self._solving, self._batch = settings.task, settings.solving, settings.batch
-        self._watch = settings.watch
+        self._with_gaps, self._watch = settings.with_gaps, settings.watch
 
     def inputs(self, items: Any) -> dict[str, Any]:
         """An array is the input's. Named fields feed `clamp`, or all groups but the label."""
@@ -106,8 +113,21 @@ class Query:
     def read(self, chunk: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
         """Clamp the chunk, relax, and read the prediction of each of `groups`."""
         known, position = chunk.known or None, chunk.rows.start
-        result = self._infer(chunk.values, known=known, read=groups, position=position)
-        return {group: _prediction(result, group) for group in groups}
+
+        def relaxed(**keywords: Any) -> dict[str, np.ndarray]:
+            result = self._infer(
+                chunk.values, known=known, read=groups, position=position, **keywords
+            )
+            return {group: _prediction(result, group) for group in groups}
+
+        if not self._with_gaps or self.input not in chunk.known:
+            return relaxed()
+        # Item by item, so that an answer does not depend on the gaps of others in its chunk.
+        whole = chunk.known[self.input].reshape(len(chunk.values[self.input]), -1).all(axis=1)
+        answers = relaxed(**self._with_gaps)
+        for group, answer in relaxed().items() if whole.any() else ():
+            answers[group][whole] = answer[whole]
+        return answers
 
     def answers(self, feed: Iterable[Chunk], group: str) -> np.ndarray:
         return np.concatenate([self.read(chunk, [group])[group] for chunk in feed])

@@ -47,8 +47,8 @@ def _unreached_edges(topology: Topology) -> Iterator[str]:
     needed = (min(distance, 1) if settings.solver == "epc" else distance) + (settings.rule == "cpc")
     if settings.steps < needed:
         yield (
-            f"{farthest.source} -> {farthest.target} cannot learn: it lies {distance} hops from the "
-            f"errors that teach, and training takes {settings.steps} steps. "
+            f"{farthest.source} -> {farthest.target} cannot learn: it lies {distance} hops from "
+            f"the errors that teach, and training takes {settings.steps} steps. "
             f"Write `train (steps={needed})`"
         )
 

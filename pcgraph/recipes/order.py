@@ -60,10 +60,10 @@ def shortcuts(topology: Topology) -> set[Edge]:
     They are a group's edge to itself, and edges from later groups. Through them a label can predict
     itself, and what they add drowns the small errors that carry the lesson to the earlier edges.
     """
-    source, label = topology.input, topology.label
-    if source is None or label is None:
+    label = topology.label
+    if label is None:
         return set()
-    cue = training_cue(topology, [source, label])
+    cue = training_cue(topology, [n for n, group in topology.groups.items() if group.sensory])
     if label in cue:
         return set()
     order = [name for name in sweep_order(topology, cue, [label]) if name not in cue]

@@ -1,8 +1,9 @@
 import re
 
 import pytest
+import torch
 
-from pcgraph import UsageError, parse, recipes
+from pcgraph import Network, UsageError, parse, recipes
 
 HEAD = "sensory image[784], label[10]\n"
 
@@ -89,3 +90,18 @@ def test_sgd_is_plain():
     settings = recipes.train_settings(assembly(), optimizer="sgd")
     assert (settings.momentum, settings.weight_decay, settings.schedule) == (0, 0, "constant")
     assert set(recipes.lr_scales(assembly(), settings).values()) == {1}
+
+
+def test_an_item_with_gaps_is_classified_with_raised_precisions_whatever_its_batch():
+    net = Network(parse("sensory x[6], y[3]\nneurons h[5]\nbidirectional x -> h -> y"))
+    x = torch.rand(4, 6, generator=torch.Generator().manual_seed(0))
+    known = torch.arange(6) < torch.tensor([[6], [3], [6], [2]])
+
+    def inferred(**settings):
+        return net.infer(
+            {"x": x}, known={"x": known}, steps=100, tolerance=1e-3, **settings
+        ).prediction("y")
+
+    expected = inferred().where(known.all(1, keepdim=True), inferred(precision={"backward": 1}))
+    for batch in (1, 4):
+        torch.testing.assert_close(net.predict(x, known=known, batch=batch), expected)
