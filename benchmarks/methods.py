@@ -2,7 +2,8 @@
 
     python benchmarks/methods.py [--cores 2] [--rival ENVIRONMENT_WITH_PCX]
 
-Each figure is the best of several rounds, on random data, in float32 and with AdamW.
+Each figure is the best of several rounds, on random data, in float32 and with AdamW. On one core
+it is CPU time, which other work on the machine disturbs less.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,12 @@ def batch_of(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def report(name: str, step: Callable[[], object]) -> None:
+    clock = process_time if len(os.sched_getaffinity(0)) == 1 else perf_counter
     step()  # plans or compiles
     times: list[float] = []
     while len(times) < ROUNDS and sum(times) < 2:
-        count, began = 0, perf_counter()
-        while (seconds := perf_counter() - began) < ROUND_SECONDS:
+        count, began = 0, clock()
+        while (seconds := clock() - began) < ROUND_SECONDS:
             step()
             count += 1
         times.append(seconds / count)
