@@ -6,8 +6,9 @@ import pcgraph
 from pcgraph import data
 
 train, test = data.load()  # the packaged MNIST sample
-net = pcgraph.Network(pcgraph.load("bpcn", shapes={"image": (28, 28), "label": (10,)}))
-pcgraph.Trainer(net).fit(train, epochs=2)
+shapes = {"image": (28, 28), "label": (10,)}
+net = pcgraph.Network(pcgraph.load("bpcn", params={"width": 256}, shapes=shapes))
+pcgraph.Trainer(net).fit(train, epochs=10)
 
 images, labels = test.fields["input"][:200], test.fields["label"][:200]
 print(f"classify: {np.mean(np.asarray(net.classify(images)) == labels):.1%} right")

@@ -116,8 +116,6 @@ class Trainer(Learner):
             {name: whole[rows] for (kind, name), whole in inputs.items() if kind == role}
             for role in ("value", "known")
         )
-        # All must pool in one order, and only a traced plan is the same for any size of batch.
-        trace |= self.settings.rule == "il" and clamps.batch % self.peers.size != 0
         return super().step(values, known={name: m > 0 for name, m in masks.items()}, trace=trace)
 
     def stop(self) -> None:

@@ -20,11 +20,15 @@ _STEPS_BETWEEN_CHECKS = 5
 _LONGEST_RUN = 100
 
 
+def squares(state: State, groups: Iterable[str]) -> Value:
+    """Each sample's sum of squared values in `groups`."""
+    sizes, values = state.wiring.sizes, state.values
+    return sum((sum_neurons(values[name] * values[name], sizes[name]) for name in groups), 0.0)
+
+
 def is_finite(state: State, groups: Iterable[str]) -> Value:
     """1 if the whole batch's energy and its values in `groups` are finite, else 0."""
-    sizes, values = state.wiring.sizes, state.values
-    squares = (sum_neurons(values[name] * values[name], sizes[name]) for name in groups)
-    return if_less(state.mean(sum(squares, state.energy())), _LARGEST, 1.0, 0.0)
+    return if_less(state.mean(state.energy() + squares(state, groups)), _LARGEST, 1.0, 0.0)
 
 
 def describe(

@@ -28,7 +28,8 @@ def mode_settings(
     if gaps or mode in _INFER_THE_INPUT or settings.get("keep", 1) < 1:
         # The errors that training kept small are the very ones that know what an input is like.
         small, trained = automatic(topology), precisions(topology)
-        asked.insert(0, {f"{e}.{group}": 1.0 for group, e in small if trained[group, e] < 1})
+        raised = [key for key in small if trained[key] < 1 and not topology.errors[key].learned]
+        asked.insert(0, {f"{e}.{group}": 1.0 for group, e in raised})
         if small:
             settings = {**settings, **_for_both_ways(topology, mode), **written, **given}
     precision: dict[str, float] = {}

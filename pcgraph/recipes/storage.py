@@ -11,7 +11,7 @@ from pcgraph.recipes.training import train_settings
 from pcgraph.topology import Edge, Topology
 
 BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
-# Sparse kernels are the faster below this density; `benchmarks/sparse.py` measures it.
+# Sparse kernels are the faster below this density; `python -m benchmarks sparse` measures it.
 _SPARSE_BELOW = 0.25
 # A weight, its gradient and Adam's two averages.
 _COPIES = 4

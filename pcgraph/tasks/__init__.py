@@ -8,9 +8,8 @@ from pcgraph.queries.query import Query
 from pcgraph.tasks import custom, generation, labels, restoration
 from pcgraph.tasks.outcome import Items, Outcome
 
-__all__ = ["OF_TRAINED_ITEMS", "Items", "Outcome", "answer"]
+__all__ = ["Items", "Outcome", "answer"]
 
-OF_TRAINED_ITEMS = ("recall", "denoise")
 
 _TASKS: dict[str, Callable[[Query, Any, Items], Outcome]] = {
     "classify": labels.classify,

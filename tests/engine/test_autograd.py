@@ -4,10 +4,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from pcgraph.strategies import topologies
 
 from pcgraph import parse
 from pcgraph.engine import Circuit, Learner, infer
+from pcgraph.strategies import topologies
 from tests.engine.by_autograd import Reference, random_values, with_random_biases
 
 EXACT = {"rtol": 1e-9, "atol": 1e-9}

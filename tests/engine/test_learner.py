@@ -123,3 +123,12 @@ def test_zil_refuses_by_name(more, message):
 def test_a_network_too_large_for_memory_is_refused_with_its_estimate():
     with pytest.raises(UsageError, match=r"needs about [\d,.]+ GB"):
         Circuit(parse("sensory x[2000000], y[2000000]\nx -> y"))
+
+
+def test_jitter_near_zero_energy_is_no_rise():
+    _, learner, batch = setting(
+        "sensory x[30], y[3]\nx -> y", rule="cpc", steps=100, lr=0.02, optimizer="adam"
+    )
+    energies = [learner.step(batch).energy.mean() for _ in range(12)]
+    assert min(energies) < 1e-4
+    assert learner.step_size == 0.1

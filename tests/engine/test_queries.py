@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pcgraph.strategies import topologies
 
 from pcgraph import DivergenceError, UsageError, parse
 from pcgraph.engine import Circuit, infer
+from pcgraph.strategies import topologies
 from tests.engine.by_autograd import Reference, random_values, with_random_biases
 
 BIDIRECTIONAL = "sensory x[6], y[3]\nlayers h[5] * 2 (activation={})\nbidirectional x -> h -> y"

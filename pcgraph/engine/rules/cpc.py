@@ -2,7 +2,7 @@
 
 from math import prod
 
-from pcgraph.engine.relaxation import is_finite
+from pcgraph.engine.relaxation import is_finite, squares
 from pcgraph.engine.rules.lesson import Lesson, Outcome
 from pcgraph.engine.state import State
 from pcgraph.errors import UsageError
@@ -11,6 +11,8 @@ from pcgraph.plan.program import Carry, Loop
 
 # The weights move too, so the energy may wander. Unstable states multiply it at every step.
 _HARMLESS_RISE = 4.0
+# Near zero energy Adam's own jitter is many times the energy, though nothing beside the data.
+_HARMLESS_SHARE = 1e-3
 
 
 def cpc(lesson: Lesson) -> Outcome:
@@ -20,8 +22,9 @@ def cpc(lesson: Lesson) -> Outcome:
     start = lesson.start(weights_move=True)
     phases = lesson.phases(start, fold=False)
     first = {**phases.carry, **optimizer.carry, (cpc, "finite"): 1.0, (cpc, "calm"): 1.0}
-    ceiling = absolute(start.state.mean(start.state.energy())) * _HARMLESS_RISE
-    clamped = start.clamps.whole
+    clamped = sorted(start.clamps.whole)
+    harmless = absolute(start.state.energy()) * _HARMLESS_RISE
+    ceiling = start.state.mean(harmless + squares(start.state, clamped) * _HARMLESS_SHARE)
 
     def states_at(carry: Carry) -> list[State]:
         return phases.states(carry, weights={**lesson.wiring.weights, **carry})
@@ -36,7 +39,7 @@ def cpc(lesson: Lesson) -> Outcome:
         learned = optimizer.step(carry, states, finite * calm)
         return {**moved, **learned, (cpc, "finite"): finite, (cpc, "calm"): calm}
 
-    first[cpc, "finite"] = is_finite(start.state, sorted(clamped))
+    first[cpc, "finite"] = is_finite(start.state, clamped)
     loop = Loop(step, first, settings.steps, unroll=not lesson.traced)
     carry = loop.carry
     end = states_at(carry)[0]

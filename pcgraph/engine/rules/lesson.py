@@ -52,7 +52,9 @@ class Lesson:
         starts = [start]
         if self.settings.centred:
             starts.append(replace(start, state=start.state.at({}, nudge=-start.state.nudge)))
-        return Phases([self._solver(each, fold and not self.traced) for each in starts])
+        # Folds depend on the batch's size, and processes that pool must all have the same plan.
+        fold = fold and not self.traced and self.wiring.pool is None
+        return Phases([self._solver(each, fold) for each in starts])
 
     def _solver(self, start: Start, fold: bool) -> Descent:
         settings, momentum = self.settings, self.settings.state_momentum

@@ -1,0 +1,80 @@
+"""The examples, the shipped topologies and the docs' snippets all run."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import pcgraph
+from pcgraph import recipes
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/*.md")]
+SHAPES = {"image": (28, 28), "label": (10,)}
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(ROOT)))
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@each(PAGES)
+def test_snippets_run_and_links_lead_somewhere(path):
+    text, namespace = path.read_text(encoding="utf-8"), {"__name__": "snippet"}
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
+        if language == "python":
+            exec(code, namespace)
+        elif language == "pct":
+            assert pcgraph.parse(code).groups
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", text)
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("one_model", r"classify: 9\d\.\d% right\ngenerate:\n(?s:.*)##(?s:.*)mse 0\.02"),
+        ("step_by_step", r"\[-?0\., 1\., 1\., -?0\.\]"),
+        ("hetero_associative", r"left -> right: 30 of 30(?s:.*)right -> left: 30 of 30"),
+    ],
+)
+def test_examples(name, printed, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert re.search(printed, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "least"),
+    [
+        ("pcn", {"width": 128}, 0.85),
+        ("bpcn", {"width": 128}, 0.85),
+        ("bpcn_carved", {"width": 64}, 0.8),
+        ("san", {"size": 64}, 0.8),
+        ("san_sparse", {"size": 64}, 0.8),
+        ("residual", {"width": 64}, 0.85),
+        ("recurrent", {"width": 64}, 0.8),
+        ("generative", {"width": 64}, 0.6),
+    ],
+)
+def test_shipped_topologies_learn_to_classify(name, params, least):
+    assert recipes.advice(pcgraph.load(name, shapes=SHAPES)) == []
+    run = pcgraph.run(name, mode="classify", params=params, epochs=3, test_items=300)
+    assert run.metrics["classify"]["accuracy"] >= least
+
+
+@pytest.mark.parametrize("name", ["memory", "bpcn_memory"])
+def test_shipped_memories_recall_from_half(name):
+    assert pcgraph.run(name, mode="recall", items=30).metrics["recall"]["excellent"] == 1
+
+
+@each(sorted(ROOT.glob("examples/thesis/*.pct")))
+def test_thesis_files_lower_their_energy(path):
+    small = {"n": 830} if path.stem.startswith("san") else {"width": 16}
+    params = {**small, "train.steps": 5, "train.lr": 1e-3}
+    run = pcgraph.run(path, params=params, items=30, test_items=10, epochs=3)
+    assert run.history[-1].energy < run.history[0].energy
