@@ -51,7 +51,7 @@ class Loop:
         while self.remaining:
             following = step(self.carry)
             changed = _changed(self.carry, following)
-            traced += len(changed) + len(carry) // 8
+            traced += len(changed) + len(carry) // 2
             if not changed and unroll:
                 self.remaining = 0
             elif unroll and (self.remaining == 1 or (changed - moving and traced < _MOST_UNROLLED)):

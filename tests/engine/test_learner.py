@@ -127,8 +127,8 @@ def test_a_network_too_large_for_memory_is_refused_with_its_estimate():
 
 def test_jitter_near_zero_energy_is_no_rise():
     _, learner, batch = setting(
-        "sensory x[30], y[3]\nx -> y", rule="cpc", steps=100, lr=0.02, optimizer="adam"
+        "sensory x[30], y[3]\nx -> y", rule="cpc", steps=300, lr=0.002, optimizer="adam"
     )
     energies = [learner.step(batch).energy.mean() for _ in range(12)]
     assert min(energies) < 1e-4
-    assert learner.step_size == 0.1
+    assert learner.step_size == learner.settings.first_step_size

@@ -202,7 +202,7 @@ class Kernel:
         values, run = [vector.value for vector in vectors], self.lanes
         while run := run // 2:
             # Join the vectors in pairs while there are several, and add the halves of each run.
-            pairs = list(zip(values[::2], values[1::2], strict=False)) or [values * 2]
+            pairs = list(zip(values[::2], values[1::2], strict=False)) or [(values[0], values[0])]
             count = values[0].type.count * min(len(values), 2)
             halves = [[i for i in range(count) if i // run % 2 == half] for half in (0, 1)]
             values = [self.builder.fadd(*(self.shuffle(*p, h) for h in halves)) for p in pairs]
