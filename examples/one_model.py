@@ -14,7 +14,9 @@ images, labels = test.fields["input"][:200], test.fields["label"][:200]
 print(f"classify: {np.mean(np.asarray(net.classify(images)) == labels):.1%} right")
 
 three = np.asarray(net.generate([3]))[0]
-print("generate:", *("".join(" .#"[round(2 * x)] for x in row) for row in three[4:24]), sep="\n")
+print(
+    "generate:", *("".join(" .#"[min(int(5 * x), 2)] for x in row) for row in three[4:24]), sep="\n"
+)
 
 top_half = np.zeros((28, 28), bool)
 top_half[:14] = True

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pcgraph.garbage import collector_paused
+
 if TYPE_CHECKING:
     from pcgraph import data, distributed, pictures
     from pcgraph.engine import Result
@@ -76,6 +78,7 @@ _HOMES = {
 }
 
 
+@collector_paused()
 def __getattr__(name: str) -> Any:
     if name in ("data", "distributed", "pictures", "strategies"):
         return import_module(f"pcgraph.{name}")

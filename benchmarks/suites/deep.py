@@ -7,7 +7,7 @@ from benchmarks.bench import Bench
 from benchmarks.jobs import CHAIN, FABRICPC, PCX
 from benchmarks.table import Table
 
-_JOB = CHAIN | {"steps": 64, "batch": 64, "batches": 30, "lr": 3e-3}
+_JOB = CHAIN | {"steps": 64, "batch": 64, "batches": 30}
 _CHAINS = {"64 layers of 128": [128] * 64, "300 groups of 16": [16] * 300}
 # Little of an image gets through so many plain layers, so learning shows in the squared error of
 # the labels alone. An output of zeros scores 0.1, and the mean label 0.09.

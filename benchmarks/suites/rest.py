@@ -33,7 +33,7 @@ def _python(bench: Bench, scale: int, items: int) -> dict[str, float]:
 
 def _command_line(bench: Bench, scale: int, items: int) -> dict[str, float]:
     """Reads the items that `_python` wrote."""
-    out, deeper = bench.scratch / f"run-{scale}", ["bpcn", "--set", f"depth={2 * scale}"]
+    out, deeper = bench.scratch / f"run-{scale}", ["residual", "--set", f"depth={2 * scale}"]
     data = ["--data", bench.scratch / "items.npz", "--test-items", str(items // 10)]
     commands = {
         "--help": ["--help"],

@@ -1,6 +1,5 @@
 """The choice of what runs a program, and a cache of plans."""
 
-import gc
 import os
 import threading
 from collections.abc import Callable, Hashable, Mapping
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pcgraph.errors import UsageError, unknown
+from pcgraph.garbage import collector_paused
 from pcgraph.plan.native import runner as native
 from pcgraph.plan.native.assembler import this_processor
 from pcgraph.plan.program import Stage
@@ -36,17 +36,6 @@ def make_runner(stages: list[Stage], batch: int, like: Tensor) -> Runner:
     return TorchRunner(stages, batch, like.dtype, like.device)
 
 
-def _without_collections(build: Callable[[], Plan]) -> Plan:
-    """Tracing makes many small objects that stay alive; a search for garbage only slows it."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return build()
-    finally:
-        if collecting:
-            gc.enable()
-
-
 class Plans:
     """The plans last used. Each owns buffers, so hold `lock` while one runs."""
 
@@ -59,7 +48,10 @@ class Plans:
         """The plan for `key`. All plans are dropped when the `setting` they rely on changes."""
         if setting != self._setting:
             self._plans, self._setting = {}, setting
-        plan: Plan = self._plans.pop(key, None) or _without_collections(build)
+        plan: Plan | None = self._plans.pop(key, None)
+        if plan is None:
+            with collector_paused():
+                plan = build()
         self._plans[key] = plan
         if len(self._plans) > _MOST_PLANS:
             del self._plans[next(iter(self._plans))]

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -28,6 +27,8 @@ class Sparse(Link):
     @cached_property
     def _transposed(self) -> tuple[Tensor, Tensor, Tensor]:
         """Starts, columns, and where each entry is in `weight`. Only free sources need it."""
+        import scipy.sparse  # slow to import, and dense networks never need it
+
         positions = np.arange(len(self.columns), dtype=np.int32)
         indices = self.columns.cpu().numpy(), self.starts.cpu().numpy()
         matrix = scipy.sparse.csr_array((positions, *indices), shape=self.shape).tocsc()

@@ -9,7 +9,8 @@ from pcgraph.plan.nodes import Value, absolute, if_less, is_zero, maximum, minim
 from pcgraph.plan.program import Carry
 
 # A sample has stalled after this many steps in a row that changed its energy by next to nothing.
-_QUIET_STEPS = 5
+# A step that raised it counts for less, but counts: rounding can keep every trial above the best.
+_QUIET_STEPS, _MISSED = 5, 0.2
 # "Next to nothing" is relative to the energy, but at least to this share of the first energy.
 FLOOR = 1e-6
 # After this many steps without a new best, the search starts again from the best, more slowly.
@@ -71,7 +72,8 @@ class Conjugate:
         restart = if_less(energy, _HUGE, if_less(misses, _PATIENCE, 0.0, 1.0), 1.0)
         stride = minimum(carry["stride"] * where(restart, _SLOWER, growth), _LONGEST_STRIDE)
         slack = (best + self._floor) * self._tolerance + _TINY
-        quiet = if_less(absolute(energy - best), slack, 1.0, stalled) * (carry["quiet"] + 1.0)
+        quiet = carry["quiet"] + if_less(absolute(energy - best), slack, 1.0, _MISSED)
+        quiet *= 1.0 - if_less(energy, best - slack, improved, 0.0)
         following: Carry = {
             "energy": where(improved, energy, best),
             "quiet": where(fresh, carry["quiet"], quiet),
