@@ -11,6 +11,7 @@ from typer import Option
 from pcgraph.cli import arguments, console
 from pcgraph.cli.arguments import DATA, QUERIES, TRAINING, option
 from pcgraph.errors import DivergenceError, PCGraphError, TopologyError, UsageError
+from pcgraph.garbage import collector_paused
 from pcgraph.saving.paths import is_saved_model
 
 if TYPE_CHECKING:
@@ -76,9 +77,10 @@ def run(
         params = arguments.params_of(settings)
         if not is_saved_model(source):
             _refuse_early(source, params, backend)
-        from pcgraph import distributed
-        from pcgraph.experiment.options import RunOptions
-        from pcgraph.experiment.runner import Run
+        with collector_paused():
+            from pcgraph import distributed
+            from pcgraph.experiment.options import RunOptions
+            from pcgraph.experiment.runner import Run
 
         own = ("source", "settings", "out", "as_json", "resume")
         keywords = {name: value for name, value in given.items() if name not in own}

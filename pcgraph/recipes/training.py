@@ -63,7 +63,11 @@ _PLAIN: dict[str, dict[str, Any]] = {
 
 
 def train_settings(topology: Topology, **overrides: Any) -> TrainSettings:
-    asked = {**topology.train, **checked("train", overrides)}
+    written, given = dict(topology.train), checked("train", overrides)
+    if given.get("optimizer") == "sgd" != written.get("optimizer"):
+        # The file chose these for another optimizer.
+        written = {key: value for key, value in written.items() if key not in _PLAIN["sgd"]}
+    asked = {**written, **given}
     if not isinstance(asked.get("start", ""), str):
         raise UsageError("in training, start must be sweep, zeros or random")
     for name in asked.get("cue", ()):

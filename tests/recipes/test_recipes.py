@@ -87,7 +87,7 @@ def test_shortcuts_are_the_edges_that_the_sweep_leaves_out():
 
 
 def test_sgd_is_plain():
-    settings = recipes.train_settings(assembly(), optimizer="sgd")
+    settings = recipes.train_settings(assembly("train (weight_decay=0.5)"), optimizer="sgd")
     assert (settings.momentum, settings.weight_decay, settings.schedule) == (0, 0, "constant")
     assert set(recipes.lr_scales(assembly(), settings).values()) == {1}
 
