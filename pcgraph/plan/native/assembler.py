@@ -25,6 +25,11 @@ class Processor:
         """As many samples as leave a product's accumulators in registers."""
         return self.lanes * (4 if self.lanes == 16 else 2)
 
+    @property
+    def has_mask_registers(self) -> bool:
+        """Without them, masks push a product's accumulators out and halve its speed."""
+        return self.lanes == 16
+
 
 @cache
 def this_processor() -> Processor:

@@ -133,7 +133,10 @@ class Calls:
             weights.op != "stored" and weights.home and not transposed and terms > 2 * self.width
         )
         by_rows = self._by_rows(rows * terms, wanted=bool(fresh))
-        block = _parts(terms, _parts(terms, _DEPTH if transposed else 8 * _DEPTH))
+        # Down a column, each term is on another page; AVX2 processors keep track of fewer.
+        block = _parts(
+            terms, _parts(terms, _DEPTH * self.lanes // 16 if transposed else 8 * _DEPTH)
+        )
         for first in range(0, terms, block):
             rest = [self.width, 1, min(block, terms - first), first]
             rest += [self.row, a_row, a_step, 0, self.row, *ahead]
@@ -181,14 +184,20 @@ class Calls:
         strides: list[int],
     ) -> None:
         rows, columns = node.detail
-        width = self.lanes if columns <= self.lanes else self.processor.widest_panel
         paired = nodes_in(node.args)[0].op == "bfloat16"
-        code = dense.multiply(self.lanes, width, paired=paired, ragged=True)
         tasks, part = self._split(rows, 1, worthwhile=node.size >= _SMALLEST_SPLIT_ARRAY)
         a = Operand(factors[0], offsets[0], part * strides[0], contained=False)
-        shape = [rows, part, part, columns, *sums, columns * BYTES, *strides, 0, 0]
-        writes = [Operand(target, 0, part * columns * BYTES)]
-        self.tape.add(code, tasks, writes, [a, Operand(factors[1], offsets[1])], shape)
+        widest = self.processor.widest_panel
+        unmasked = 0 if self.processor.has_mask_registers else columns // widest * widest
+        for first, count, ragged in ((0, unmasked, False), (unmasked, columns - unmasked, True)):
+            if not count:
+                continue
+            width = self.lanes if count <= self.lanes else widest
+            code = dense.multiply(self.lanes, width, paired=paired, ragged=ragged)
+            shape = [rows, part, part, count, *sums, columns * BYTES, *strides, 0, 0]
+            c = Operand(target, first * BYTES, part * columns * BYTES)
+            b = Operand(factors[1], offsets[1] + first * BYTES)
+            self.tape.add(code, tasks, [c], [a, b], shape)
 
     def _structure(self, rows: Rows) -> tuple[list[int], bool]:
         words = [rows.starts.data_ptr(), rows.columns.data_ptr(), len(rows.columns), rows.shape[0]]
