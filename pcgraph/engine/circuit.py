@@ -1,5 +1,6 @@
 """The weights of a topology."""
 
+import logging
 import math
 from collections.abc import Hashable, Mapping
 from numbers import Integral
@@ -15,9 +16,10 @@ from pcgraph.engine.edges.torch_sparse import require_torch_sparse
 from pcgraph.engine.initial import initial_weights
 from pcgraph.engine.plugins import OwnLink
 from pcgraph.errors import ModelFileError, UsageError, unknown
-from pcgraph.plan.runners import Plans
+from pcgraph.plan.runners import Plans, can_round
 from pcgraph.topology import Edge, Pattern, Topology
 
+_log = logging.getLogger("pcgraph")
 _PRODUCTS = ("float32", "bfloat16")
 
 
@@ -50,6 +52,8 @@ class Circuit(torch.nn.Module):
         )
         self.plans, self.updates = Plans(), 0
         self.register_buffer("_like", _empty_on(device, dtype), persistent=False)
+        if products == "bfloat16" and not self.rounds:
+            _log.warning("this %s has no bfloat16 products, so they stay float32", self.device.type)
         masks = {
             e: (stored or {}).get(f"mask/{e.name}") for e in topology.edges if e.mask is not None
         }
@@ -122,6 +126,11 @@ class Circuit(torch.nn.Module):
         for (group, error), number in self._precision_numbers.items():
             vectors[f"log_precision/{group}:{error}"] = self.log_precisions[number]
         return vectors
+
+    @property
+    def rounds(self) -> bool:
+        """Whether products are rounded to bfloat16."""
+        return self.products == "bfloat16" and can_round(self.device)
 
     def placement(self) -> Hashable:
         """Changes whenever a plan's addresses or its share-out among threads go out of date."""

@@ -46,7 +46,7 @@ class Wiring:
         }
         # In a data-parallel run: turns this process's batch mean into that of the whole batch.
         self.pool: Callable[[Tensor], Tensor] | None = None
-        self.rounded = circuit.products == "bfloat16"
+        self.rounded = circuit.rounds
         self.weights: dict[Tensor, Node] = {p: stored(p.detach()) for p in circuit.parameters()}
 
         terms = {}

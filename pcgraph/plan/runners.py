@@ -25,15 +25,31 @@ class Runner(Protocol):
         """Run one stage `times` times and return its reports, each `[batch, size]`."""
 
 
-def make_runner(stages: list[Stage], batch: int, like: Tensor) -> Runner:
-    """The choice depends on nothing that happened before, so a run can be repeated bit for bit."""
+def _torch_is_asked_for() -> bool:
     kernels = os.environ.get("PCGRAPH_KERNELS", "auto")
     if kernels not in _KERNELS:
         raise UsageError(unknown("PCGRAPH_KERNELS", kernels, _KERNELS))
-    wanted = kernels == "auto" and like.is_cpu and like.dtype == torch.float32
+    return kernels == "torch"
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it multiplies bfloat16 itself. PyTorch's stand-in is 30 times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and this_processor().has_bfloat16
+
+
+def can_round(device: torch.device) -> bool:
+    """Whether bfloat16 products are faster here, or PyTorch's runner is to imitate them."""
+    return _torch_is_asked_for() or has_bfloat16(device)
+
+
+def make_runner(stages: list[Stage], batch: int, like: Tensor) -> Runner:
+    """The choice depends on nothing that happened before, so a run can be repeated bit for bit."""
+    wanted = not _torch_is_asked_for() and like.is_cpu and like.dtype == torch.float32
     if wanted and native.can_run(stages, this_processor()):
         return native.NativeRunner(stages, batch, this_processor())
-    return TorchRunner(stages, batch, like.dtype, like.device)
+    return TorchRunner(stages, batch, like, has_bfloat16=has_bfloat16(like.device))
 
 
 class Plans:

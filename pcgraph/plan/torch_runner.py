@@ -48,10 +48,10 @@ _DETAILED: dict[str, Callable[..., Tensor]] = {
 
 class TorchRunner:
     def __init__(
-        self, stages: list[Stage], batch: int, dtype: torch.dtype, device: torch.device
+        self, stages: list[Stage], batch: int, like: Tensor, *, has_bfloat16: bool
     ) -> None:
-        self._stages, self._batch = stages, batch
-        self._like = torch.empty(0, dtype=dtype, device=device)
+        self._stages, self._batch, self._like = stages, batch, like
+        self._has_bfloat16 = has_bfloat16
         self._inputs: Mapping[Any, Tensor] = {}
         self._fixed: dict[Value, Tensor] = {}
         self._values: dict[Value, Tensor] = {}
@@ -108,6 +108,8 @@ class TorchRunner:
                 return lambda value: value.expand(shape).clone(
                     memory_format=torch.contiguous_format
                 )
+            case "bfloat16" if not self._has_bfloat16:
+                return lambda value: value.bfloat16().float()
             case op if op in _PLAIN:
                 return _PLAIN[op]
         return partial(_DETAILED[node.op], node.detail)

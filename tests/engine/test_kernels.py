@@ -23,7 +23,8 @@ needs_kernels = pytest.mark.skipif(not this_processor().lanes, reason="no genera
 def outcome(topology, batch, rule, steps, **options):
     """Everything that two training steps and a query give, in float64."""
     net = with_random_biases(Circuit(topology, **options))
-    learner = Learner(net, rule=rule, steps=steps, step_size=0.1, lr=0.01, eps=1e-2)
+    # A longer step on the weights would be unstable at batch 1, and magnify any rounding.
+    learner = Learner(net, rule=rule, steps=steps, step_size=0.1, lr=0.003, eps=1.0)
     data = random_values(topology, batch, names=["x", "y"])
     found = {f"energy {i}": learner.step(data).energy for i in range(2)}
     known = {"x": data["x"] > -0.5}
@@ -32,7 +33,7 @@ def outcome(topology, batch, rule, steps, **options):
     return {name: tensor.double().cpu() for name, tensor in found.items()}
 
 
-def assert_agrees(topology, batch, rule, steps, tolerance=1e-3, **options):
+def assert_agrees(topology, batch, rule, steps, tolerance=2e-5, **options):
     plain = outcome(topology, batch, rule, steps, backend="dense", dtype=torch.float64)
     fast = outcome(topology, batch, rule, steps, **options)
     torch.testing.assert_close(fast, plain, rtol=tolerance, atol=tolerance)
@@ -100,10 +101,20 @@ def test_torch_kernels_in_float32(topology, batch, rule):
 def test_bfloat16_products(kernels, topology, batch, rule):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PCGRAPH_KERNELS", kernels)
-        assert_agrees(topology, batch, rule, 4, 4e-2, products="bfloat16")
+        assert_agrees(topology, batch, rule, 4, 2e-2, products="bfloat16")
 
 
-def test_bfloat16_keeps_small_errors_deep_in_a_net():
+@needs_kernels
+def test_a_processor_without_bfloat16_keeps_float32_and_says_so(monkeypatch, caplog):
+    monkeypatch.setattr(runners, "this_processor", lambda: Processor(8, has_bfloat16=False))
+    job = odd_net((40, 30, 20, 10), 0.7), 7, "il", 4
+    torch.testing.assert_close(outcome(*job, products="bfloat16"), outcome(*job), rtol=0, atol=0)
+    assert "no bfloat16 products" in caplog.text
+
+
+@pytest.mark.parametrize("kernels", ["auto", "torch"])
+def test_bfloat16_keeps_small_errors_deep_in_a_net(kernels, monkeypatch):
+    monkeypatch.setenv("PCGRAPH_KERNELS", kernels)
     topology = parse("sensory x[50], y[5]\nlayers h[60] * 3 (activation=tanh)\nx -> h -> y")
     data, changes = random_values(topology, 40, names=["x", "y"]), []
     for options in ({"dtype": torch.float64}, {"products": "bfloat16"}):

@@ -21,10 +21,8 @@ _GATHERED_BYTES = 640 << 10
 
 def can_run(stages: list[Stage], processor: Processor) -> bool:
     ops = {node.op for stage in stages for node in stage.nodes}
-    if not processor.lanes or ("bfloat16" in ops and not processor.has_bfloat16):
-        return False
     known = all(op in OPERATIONS or op in LEAVES or hasattr(Calls, op) for op in ops)
-    return known and openmp() is not None
+    return known and processor.lanes > 0 and openmp() is not None
 
 
 def _panel_width(batch: int, threads: int, processor: Processor, gathered: int) -> int:
