@@ -1,6 +1,7 @@
 """Runs jobs in fresh processes, the sides in turn, and keeps what went wrong."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -55,7 +56,8 @@ class Bench:
         rival = spec["side"].startswith("rival")
         python = rivals.python(self.environment) if rival else sys.executable
         job = json.dumps({"data": self.data, "products": "float32", **spec})
-        seconds, output = execute(python, "-m", f"benchmarks.sides.{spec['side']}", job)
+        module, environment = f"benchmarks.sides.{spec['side']}", spec.get("environment", {})
+        seconds, output = execute(python, "-m", module, job, **environment)
         return {"process_s": seconds, **json.loads(output.splitlines()[-1])}
 
     def in_turn(self, specs: Mapping[str, Spec], rounds: int | None = None) -> dict[str, Figures]:
@@ -79,10 +81,12 @@ class Bench:
             self.expect(found >= least, f"{job}: {side} scores {found:.2f}%, under {least}%")
 
 
-def execute(*command: str | Path) -> tuple[float, str]:
+def execute(*command: str | Path, **environment: str) -> tuple[float, str]:
     """The seconds that a command takes, and its output."""
     began = perf_counter()
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise JobError(f"{' '.join(map(str, command))}\nfailed:\n{done.stderr[-3000:]}")
     return perf_counter() - began, done.stdout

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.bench import Bench, Spec
+from pcgraph.plan.native.assembler import this_processor
 
-PRODUCTS = ("float32", "bfloat16")
+PRODUCTS = ("float32", "bfloat16") if this_processor().has_bfloat16 else ("float32",)
 FABRICPC = {"side": "rival_fabricpc", "unrolled": False}
 PCX = {"side": "rival_pcx", "unrolled": False}
 UNROLLED = {"unrolled": True}

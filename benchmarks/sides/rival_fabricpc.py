@@ -25,6 +25,7 @@ from fabricpc.training import make_train_step, pc_weight_gradients
 
 from benchmarks.sides import harness, jax_tools
 from benchmarks.sides.harness import Figures, Job
+from benchmarks.sides.problem import Problem
 
 setup_jax("cpu")
 KEY = jax.random.PRNGKey(0)
@@ -146,5 +147,27 @@ def launch(job: Job) -> Figures:
     return trainer.score(*harness.held_out(job))
 
 
+def query(job: Job) -> Figures:
+    """Classification by the assembly of w5."""
+    problem = Problem.load(job.problem)
+    structure = _assembly(Job(pool=problem.sizes["pool"]), InferenceSGD(job.step_size, job.steps))
+    params = initialize_params(structure, KEY)
+    for (source, target), weight in problem.weights.items():
+        edge = "self" if source == target else f"{source}->{target}:in"
+        params.nodes[target].weights[edge] = jnp.asarray(weight.T)
+        params.nodes[target].biases["b"] = jnp.asarray(problem.biases[target])
+
+    @jax.jit
+    def answer(params: Any, clamps: Any) -> Any:
+        state = initialize_graph_state(structure, job.items, KEY, clamps)
+        nodes = run_inference(params, state, clamps, structure).nodes
+        return {name: node.z_latent for name, node in nodes.items() if name not in clamps}
+
+    clamps = {"x": jnp.asarray(problem.cue["x"])}
+    return problem.measure(
+        lambda: jax.block_until_ready(answer(params, clamps)), job.repeats, problem.joined
+    )
+
+
 if __name__ == "__main__":
-    harness.serve(chain, assembly, launch)
+    harness.serve(chain, assembly, launch, query)

@@ -27,11 +27,15 @@ def accuracy(bench: Bench) -> Iterator[Table]:
     size = {"items": 5000, "epochs": 2} if bench.quick else {"items": None, "epochs": None}
     job = {"side": "everyday", "kind": "accuracy"} | size
     table = Table("The shipped bpcn with its default settings")
+    specs = {"float32": job, "bfloat16": job | {"products": "bfloat16"}}
+    if "bfloat16" not in PRODUCTS:
+        specs["bfloat16"]["environment"] = {"PCGRAPH_KERNELS": "torch"}
+        table.notes.append("This processor has no bfloat16, so PyTorch imitates its rounding.")
     for seed in range(1 if bench.quick else _SEEDS):
-        sides = bench.in_turn({p: job | {"products": p, "seed": seed} for p in PRODUCTS}, rounds=1)
+        sides = bench.in_turn({p: spec | {"seed": seed} for p, spec in specs.items()}, rounds=1)
         bench.expect_accuracy("bpcn", sides, _QUICK_GOAL if bench.quick else _GOAL)
         columns = {"accuracy": "accuracy", "training s": "training_s", "MB": "peak_mb"}
-        row = {f"{p} {column}": sides[p][key] for column, key in columns.items() for p in PRODUCTS}
+        row = {f"{p} {column}": sides[p][key] for column, key in columns.items() for p in sides}
         table.rows.append({"seed": seed} | row)
     table.add_mean(mean, "mean", row)
     yield table

@@ -27,7 +27,8 @@ TRAINING = {
     "w5": (ASSEMBLY, FABRICPC, 40),
 }
 _PRODUCT = {"side": "product", "kind": "gflops"}
-_STEP_SIZES = {"w5 query": 0.5, "w6 query": 0.1}
+# The step size, and the rivals that may be the faster.
+_QUERIES = {"w5 query": (0.5, [PCX, FABRICPC]), "w6 query": (0.1, [PCX])}
 _ENERGY_TOLERANCE = {"float32": 1e-3, "bfloat16": 2e-2}
 
 
@@ -35,11 +36,15 @@ def peers(bench: Bench) -> Iterator[Table]:
     speed = Table("The same steps: milliseconds a batch or a query")
     checks = Table("The same steps: peak memory, and what was learned")
 
-    def compare(name: str, job: Spec, rival: Spec, flops: int) -> dict:
-        sides = bench.in_turn({"rival": {**job, **rival}, **ours(job), "product": _PRODUCT})
+    def compare(name: str, job: Spec, flops: int, *others: Spec) -> dict:
+        specs = {rivals.NAMES[rival["side"]]: {**job, **rival} for rival in others}
+        sides = bench.in_turn({**specs, **ours(job), "product": _PRODUCT})
+        theirs = {rival: sides.pop(rival) for rival in specs}
+        best = min(theirs, key=lambda rival: theirs[rival]["ms"])
+        sides = {"rival": theirs[best], **sides}
         gflops = sides.pop("product")["gflops"]
         ms = {side: figures["ms"] for side, figures in sides.items()}
-        row = {"job": name, "best rival": rivals.NAMES[rival["side"]]}
+        row = {"job": name, "best rival": best}
         row |= {f"{side} ms": time for side, time in ms.items()}
         row |= {f"{side} x": ms["rival"] / ms[side] for side in PRODUCTS}
         row |= {"GFLOP/s": gflops, "floor ms": (least := flops / gflops / 1e6)}
@@ -54,16 +59,16 @@ def peers(bench: Bench) -> Iterator[Table]:
         return sides
 
     for name, (job, rival, least) in TRAINING.items():
-        sides = compare(name, job, rival, floor.training_flops(job))
+        sides = compare(name, job, floor.training_flops(job), rival)
         bench.expect_accuracy(name, sides, least)
-    for name, step_size in _STEP_SIZES.items():
+    for name, (step_size, others) in _QUERIES.items():
         job = pose(bench, name) | {"step_size": step_size}
         flops = floor.query_flops(Problem.load(job["problem"]), job["items"], job["steps"])
-        sides = compare(name, job, PCX, flops)
+        sides = compare(name, job, flops, *others)
         theirs = sides["rival"]["energy"]
         bench.expect(theirs < job["energy"], f"{name}: the energy does not fall")
-        for side, tolerance in _ENERGY_TOLERANCE.items():
-            same = isclose(sides[side]["energy"], theirs, rel_tol=tolerance)
+        for side in PRODUCTS:
+            same = isclose(sides[side]["energy"], theirs, rel_tol=_ENERGY_TOLERANCE[side])
             bench.expect(same, f"{name}: {side} does not end at the rival's energy")
 
     speed.add_mean(geometric_mean, "geometric mean", [f"{side} x" for side in PRODUCTS])
