@@ -13,6 +13,9 @@ from pcgraph.topology import Group
 
 Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "start", group) -> [batch, size]
 
+# Each gap has a plan of its own, so they are coarse, and kept for where they save much.
+_PARTS, _SMALLEST_WITH_GAP, _WIDEST_GAP = 16, 64, 0.9
+
 
 class Clamps(NamedTuple):
     """All that a plan may know of a batch. Groups that it does not name are free."""
@@ -22,6 +25,7 @@ class Clamps(NamedTuple):
     partial: frozenset[str]
     alike: frozenset[str]  # the partial groups in which all samples have the same mask
     started: frozenset[str]  # the groups with given first values
+    gaps: frozenset[tuple[str, range]]  # of groups in `alike`: a part that has all the free neurons
 
 
 def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[Clamps, Inputs]:
@@ -40,7 +44,7 @@ def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[C
 
     inputs: Inputs = {("value", name): rows for name, rows in values.items()}
     inputs.update({("start", name): rows for name, rows in starts.items()})
-    partial, alike = set(), set()
+    partial, alike, gaps = set(), set(), set()
     for group, mask in _by_group(circuit, {} if known is None else known, "known"):
         if group.name not in values:
             raise UsageError(f"known= has a mask for '{group.name}', which is given no values")
@@ -48,9 +52,21 @@ def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[C
         partial.add(group.name)
         if len(rows) == 1 or torch.equal(rows[1:], rows[:-1]):
             alike.add(group.name)
+            if gap := _gap(rows[0]):
+                gaps.add((group.name, gap))
         inputs["known", group.name] = rows.expand(batch, -1).to(circuit.dtype).contiguous()
-    sets = (values.keys() - partial, partial, alike, starts)
+    sets: tuple[Any, ...] = (values.keys() - partial, partial, alike, starts, gaps)
     return Clamps(batch, *map(frozenset, sets)), inputs
+
+
+def _gap(known: Tensor) -> range | None:
+    """The sixteenths from the first unknown neuron to the last, if that leaves out enough."""
+    size, unknown = len(known), np.flatnonzero(~known.cpu().numpy())
+    if size < _SMALLEST_WITH_GAP or not len(unknown):
+        return None
+    first, last = (int(neuron) * _PARTS // size for neuron in unknown[[0, -1]])
+    gap = range(-(-first * size // _PARTS), -(-(last + 1) * size // _PARTS))
+    return gap if len(gap) <= _WIDEST_GAP * size else None
 
 
 def refuse_non_finite(inputs: Inputs) -> None:

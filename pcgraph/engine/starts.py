@@ -45,7 +45,15 @@ def begin(
     anchored = wiring.rounded and not weights_move
     # The anchor is `values` itself, which the sweep goes on to fill.
     flags: dict[str, Value] = {**dict.fromkeys(clamps.whole, 1.0), **known}
-    state = State(wiring, values, wiring.weights, values if anchored else None, clamped=flags)
+    shown = {name: given(("value", name), size) for name, size in sizes.items()}
+    # Under top_k a clamped neuron's activity depends on the free ones.
+    gaps = {
+        name: (gap, shown[name])
+        for name, gap in clamps.gaps
+        if not wiring.rounded and wiring.topology.groups[name].top_k == 1
+    }
+    anchor = values if anchored else None
+    state = State(wiring, values, wiring.weights, anchor, clamped=flags, gaps=gaps)
     start = Start(state, clamps, known, {}, cue)
     clamped = clamps.whole | clamps.partial
     sources = {*cue, *clamps.started}
@@ -60,7 +68,7 @@ def begin(
             free = _noise(wiring, name, _RANDOM)
         elif how == "sweep" and name not in reached and name not in clamped:
             free = _noise(wiring, name, _UNREACHED)
-        values[name] = start.hold(name, given(("value", name), size), free)
+        values[name] = start.hold(name, shown[name], free)
 
     for name in order:
         if name in clamps.started or (name in cue and name in clamps.whole):

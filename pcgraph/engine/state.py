@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from pcgraph.engine.edges import Link
+from pcgraph.engine.edges import Dense, Link
 from pcgraph.engine.losses import Comparison
 from pcgraph.engine.wiring import Term, Wiring
 from pcgraph.plan.nodes import Node, Value, exp, is_zero, share, spread, sum_samples
@@ -29,6 +29,8 @@ class State:
     shortcuts: Mapping[Link, Value] = field(default_factory=dict)
     # 1 at the clamped neurons of each group that has any.
     clamped: Mapping[str, Value] = field(default_factory=dict)
+    # Where all of a partly clamped group's free neurons lie, and the values that it was given.
+    gaps: Mapping[str, tuple[range, Node]] = field(default_factory=dict)
     # The errors of `nudged` groups count `nudge` times, and the weight gradients are divided by it.
     nudge: float = 1.0
     nudged: Collection[str] = ()
@@ -60,18 +62,33 @@ class State:
         return link.predict(weight, spread(activity, link.shape[1]), rounded) * link.edge.scale
 
     def backward(self, link: Link, error: Value) -> Value:
-        """`W' error`"""
+        """`W' error`, at least at the source's free neurons."""
         if is_zero(error) or link.empty:
             return 0.0
         weight, rounded = self.weights[link.weight], self.wiring.rounded
         operands = spread(error, link.shape[0]), spread(self.activity(link), link.shape[1])
+        if isinstance(link, Dense) and link.edge.source in self.gaps:
+            gap, _ = self.gaps[link.edge.source]
+            return link.send_back_to(gap, weight, operands[0]) * link.edge.scale
         return link.send_back(weight, *operands, rounded) * link.edge.scale
 
     def message(self, link: Link) -> Value:
+        if isinstance(link, Dense) and link.edge.source in self.gaps and not link.empty:
+            return self._message_around_a_gap(link)
         if self.anchor is None or not link.rounds:
             return self.forward(link, self.activity(link))
         first = self.activity(link, self.anchor)
         return self.forward(link, first) + self.forward(link, self.activity(link) - first)
+
+    def _message_around_a_gap(self, link: Dense) -> Value:
+        """What lies before and after the gap is written so that the plan sees it never changes."""
+        source, size, weight = link.edge.source, link.shape[1], self.weights[link.weight]
+        gap, given = self.gaps[source]
+        fixed = spread(self.activity(link, {source: given}), size)
+        before = link.predict_from(range(gap.start), weight, fixed)
+        after = link.predict_from(range(gap.stop, size), weight, fixed)
+        within = link.predict_from(gap, weight, spread(self.activity(link), size))
+        return (before + after + within) * link.edge.scale
 
     def drive_of(self, term: Term, links: Iterable[Link]) -> Value:
         bias = 0.0 if term.bias is None else self.weights[term.bias]

@@ -32,12 +32,19 @@ def _rounded(operand: Node, shape: Shape | None, summed_axis: int) -> Node:
 
 
 def product(
-    matrix: Node, shape: Shape, x: Node, *, transposed: bool = False, rounded: bool = False
+    matrix: Node,
+    shape: Shape,
+    x: Node,
+    *,
+    transposed: bool = False,
+    rounded: bool = False,
+    columns: range | None = None,
 ) -> Node:
-    """`matrix @ x` for each sample, or `matrix.T @ x`."""
+    """`matrix @ x` for each sample, or `matrix.T @ x`. Other than `columns` count as zeros."""
     if rounded:
+        assert columns is None  # they might part a pair
         matrix, x = _rounded(matrix, shape, int(not transposed)), _rounded(x, None, 0)
-    return apply("product", matrix, x, size=shape[transposed], detail=(shape, transposed))
+    return apply("product", matrix, x, size=shape[transposed], detail=(shape, transposed, columns))
 
 
 def outer(left: Node, right: Node, *, rounded: bool = False) -> Node:

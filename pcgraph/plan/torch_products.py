@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcgraph.plan.products import Rows
+from pcgraph.plan.products import Rows, Shape
 
 # Below this many multiplications, oneDNN's set-up costs more than it saves.
 _SMALLEST_FOR_ONEDNN = 2_000_000
@@ -34,6 +34,17 @@ def linear(x: Tensor, weight: Tensor) -> Tensor:
     if large and x.is_cpu and x.dtype == torch.float32 and _onednn_works():
         return _onednn_linear(x, weight)
     return x @ weight.T
+
+
+def product(how: tuple[Shape, bool, range | None], matrix: Tensor, x: Tensor) -> Tensor:
+    shape, transposed, columns = how
+    matrix = matrix.view(shape)
+    if columns is None:
+        return linear(x, matrix.T if transposed else matrix)
+    part = slice(columns.start, columns.stop)
+    if transposed:
+        return functional.pad(linear(x, matrix[:, part].T), (part.start, shape[1] - part.stop))
+    return linear(x[:, part], matrix[:, part])
 
 
 def sparse_product(rows: Rows, values: Tensor, x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ _PLAIN: dict[str, Callable[..., Tensor]] = {
 }
 # These take the node's detail first.
 _DETAILED: dict[str, Callable[..., Tensor]] = {
-    "product": lambda how, w, x: linear(x, w.view(how[0]).T if how[1] else w.view(how[0])),
+    "product": torch_products.product,
     "gram": lambda shape, a, b: linear(a.view(-1, shape[0]).T, b.view(-1, shape[1]).T).flatten(),
     "sparse_product": torch_products.sparse_product,
     "sparse_outer": torch_products.sparse_outer,

@@ -87,6 +87,35 @@ def test_generated_kernels_on_ragged_sizes(lanes, threads, topology, batch, rule
             torch.set_num_threads(before)
 
 
+@pytest.mark.parametrize("kernels", ["auto", "torch"])
+@settings(max_examples=12)
+@given(
+    st.integers(64, 400), st.floats(0, 1), st.floats(0, 1), batches, st.sampled_from(["gd", "epc"])
+)
+def test_a_gap_that_all_samples_share(kernels, size, start, length, batch, solver):
+    topology = parse(f"""
+        sensory x[{size}] (activation=tanh)
+        neurons h[300] (activation=tanh)
+        assembly x, h (init=0.05, scale=0.7)
+    """)
+    known = torch.ones(batch + 1, size, dtype=torch.bool)
+    first = int(start * (size - 1))
+    known[:, first : first + 1 + int(length * size / 2)] = False
+    known[-1] = False  # with this sample in the batch, there is no gap to make use of
+    x = random_values(topology, batch + 1)["x"].where(known, torch.nan)
+
+    def answer(count, **options):
+        net, how = with_random_biases(Circuit(topology, **options)), {"steps": 5, "step_size": 0.1}
+        result = infer(net, {"x": x[:count]}, known={"x": known[:count]}, solver=solver, **how)
+        found = [*result.values.values(), result.prediction("x"), result.energy]
+        return [tensor[:batch].double() for tensor in found]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PCGRAPH_KERNELS", kernels)
+        plain = answer(batch + 1, dtype=torch.float64)
+        torch.testing.assert_close(answer(batch), plain, rtol=2e-5, atol=2e-5)
+
+
 @settings(max_examples=5)
 @given(odd_nets, batches, rules)
 def test_torch_kernels_in_float32(topology, batch, rule):

@@ -24,6 +24,14 @@ class Dense(Link):
     def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
         return product(weight, self.shape, activity, rounded=rounded)
 
+    def predict_from(self, neurons: range, weight: Node, activity: Node) -> Value:
+        """The share of some source `neurons` in the prediction."""
+        return product(weight, self.shape, activity, columns=neurons) if neurons else 0.0
+
+    def send_back_to(self, neurons: range, weight: Node, error: Node) -> Value:
+        """`W' error` at some source `neurons`, and 0 at the others."""
+        return product(weight, self.shape, error, transposed=True, columns=neurons)
+
     def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
         return product(weight, self.shape, error, transposed=True, rounded=rounded)
 

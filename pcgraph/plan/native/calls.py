@@ -119,39 +119,59 @@ class Calls:
         self.tape.add(dense.pair(axis), tasks, [write], [read], shape)
 
     def product(self, node: Node, target: Buffer, matrix: Buffer, x: Buffer) -> None:
-        (shape, transposed), (weights, source) = node.detail, nodes_in(node.args)
-        paired = weights.op == "bfloat16"
+        (_, transposed, columns), source = node.detail, nodes_in(node.args)[1]
+        rows, terms = range(node.size), range(self._layout(source)[0])
+        if columns is not None and transposed:
+            for outside in (rows[: columns.start], rows[columns.stop :]):
+                if outside:
+                    self._block(node, (target, matrix, x), outside, range(0), False, by_rows=False)
+            rows = columns
+        elif columns is not None:
+            terms = columns
+        # Weights that each thread has just updated its own rows of are best left where they are.
+        weights = nodes_in(node.args)[0]
+        fresh = weights.op != "stored" and weights.home and not transposed
+        by_rows = self._by_rows(
+            len(rows) * len(terms), wanted=bool(fresh) and len(terms) > 2 * self.width
+        )
+        # Down a column, each term is on another page; AVX2 processors keep track of fewer.
+        deepest = _DEPTH * self.lanes // 16 if transposed else 8 * _DEPTH
+        depth = _parts(len(terms), _parts(len(terms), deepest))
+        for first in range(0, len(terms), depth):
+            block = terms[first : first + depth]
+            self._block(node, (target, matrix, x), rows, block, first > 0, by_rows=by_rows)
+
+    def _block(
+        self,
+        node: Node,
+        buffers: tuple[Buffer, Buffer, Buffer],
+        rows: range,
+        terms: range,
+        accumulate: bool,
+        *,
+        by_rows: bool,
+    ) -> None:
+        """Some `terms` of the sums for some `rows` of a product."""
+        (shape, transposed, _), weights = node.detail, nodes_in(node.args)[0]
+        (target, matrix, x), paired = buffers, weights.op == "bfloat16"
         stride = (self._layout(weights)[2] if paired else shape[1]) * BYTES
         a_row, a_step = (BYTES, stride) if transposed else (stride, BYTES)
-        terms, rows = self._layout(source)[0], node.size
         code = dense.multiply(self.lanes, self.width, paired=paired, ragged=False)
         height = dense.tile_rows(self.lanes, self.width)
         # What the next tile reads is fetched meanwhile: the next cache line, or the next rows.
         ahead = (64, stride) if transposed else (height * stride, height * BYTES)
-        # Weights that each thread has just updated its own rows of are best left where they are.
-        fresh = (
-            weights.op != "stored" and weights.home and not transposed and terms > 2 * self.width
-        )
-        by_rows = self._by_rows(rows * terms, wanted=bool(fresh))
-        # Down a column, each term is on another page; AVX2 processors keep track of fewer.
-        block = _parts(
-            terms, _parts(terms, _DEPTH * self.lanes // 16 if transposed else 8 * _DEPTH)
-        )
-        for first in range(0, terms, block):
-            rest = [self.width, 1, min(block, terms - first), first]
-            rest += [self.row, a_row, a_step, 0, self.row, *ahead]
-            if not by_rows:
-                reads = [Operand(matrix, first * a_step), _by_panel(x, first * self.row)]
-                self.tape.add(code, self.panels, [_by_panel(target)], reads, [rows, rows, 0, *rest])
-                continue
-            tasks, part = self._split(rows, 1)
-            a = Operand(matrix, first * a_step, part * a_row, contained=not transposed)
-            for panel in range(self.panels):
-                c, b = (
-                    _in_panel(target, panel, 0, part * self.row),
-                    _in_panel(x, panel, first * self.row),
-                )
-                self.tape.add(code, tasks, [c], [a, b], [rows, part, part, *rest])
+        rest = [self.width, 1, len(terms), accumulate, self.row, a_row, a_step, 0, self.row, *ahead]
+        in_a = rows.start * a_row + terms.start * a_step
+        in_b, in_c = terms.start * self.row, rows.start * self.row
+        if not by_rows:
+            operands = [_by_panel(target, in_c)], [Operand(matrix, in_a), _by_panel(x, in_b)]
+            self.tape.add(code, self.panels, *operands, [len(rows), len(rows), 0, *rest])
+            return
+        tasks, part = self._split(len(rows), 1)
+        a = Operand(matrix, in_a, part * a_row, contained=not transposed)
+        for panel in range(self.panels):
+            c, b = _in_panel(target, panel, in_c, part * self.row), _in_panel(x, panel, in_b)
+            self.tape.add(code, tasks, [c], [a, b], [len(rows), part, part, *rest])
 
     def _by_rows(self, weights: int, *, wanted: bool = False) -> bool:
         """Whether threads should split a product's rows, as when the panels do not go round."""
