@@ -1,5 +1,7 @@
 """The `pcgraph` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -34,4 +36,5 @@ def _about(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python spends 0.3 s taking torch apart, just before it exits
     app(arguments, prog_name="pcgraph")
