@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from hypothesis import strategies as st
 
-from pcgraph.search.sketches import FEATURES, Choice, Space, Stage
 from pcgraph.topology import Topology
 from pcgraph.topology.builder import Size, as_shape
 from pcgraph.topology.options import ACTIVATIONS
+from pcgraph.topology.sketches import FEATURES, Choice, Space, Stage
 
 __all__ = ["FEATURES", "topologies"]
 

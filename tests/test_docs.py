@@ -35,6 +35,19 @@ def test_snippets_run_and_links_lead_somewhere(path):
     assert [target for target in targets if not (path.parent / target).exists()] == []
 
 
+def test_imports_point_the_way_that_the_architecture_page_says():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    cells = re.findall(r"^\| (.*?) \|", page.partition("\n## ")[0], re.M)[1:]
+    order = re.findall(r"`(\w+)", " ".join(cells))
+    upward = set()
+    for path in (ROOT / "pcgraph").rglob("*.py"):
+        part = Path(path.relative_to(ROOT).parts[1]).stem
+        if not part.startswith("__"):
+            used = re.findall(r"^ *from pcgraph(?:\.| import )(\w+)", path.read_text("utf-8"), re.M)
+            upward |= {(part, other) for other in used if other in order[order.index(part) + 1 :]}
+    assert upward == {("topology", "drawing"), ("history", "trainer")}  # the second is a type hint
+
+
 @pytest.mark.parametrize(
     ("name", "printed"),
     [

@@ -4,7 +4,6 @@ from pcgraph.pictures.answers import confusion_matrix, fit_to_targets
 from pcgraph.pictures.canvas import png
 from pcgraph.pictures.curves import energy_trace, training_curves, update_sizes
 from pcgraph.pictures.images import comparison, gallery
-from pcgraph.pictures.sweeps import sweep_front, sweep_scores
 
 __all__ = [
     "comparison",
@@ -13,8 +12,6 @@ __all__ = [
     "fit_to_targets",
     "gallery",
     "png",
-    "sweep_front",
-    "sweep_scores",
     "training_curves",
     "update_sizes",
 ]

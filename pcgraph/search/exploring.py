@@ -17,9 +17,9 @@ from pcgraph.search import guessing, metrics
 from pcgraph.search.bench import Bench, search_options
 from pcgraph.search.lab import Lab, Out, open_lab
 from pcgraph.search.properties import Property, sizes_of
-from pcgraph.search.sketches import Sketch, Space
 from pcgraph.search.trials import Job, Trial
 from pcgraph.topology import Topology, options
+from pcgraph.topology.sketches import Sketch, Space
 
 if TYPE_CHECKING:
     from pcgraph.experiment.runner import Run

@@ -6,7 +6,7 @@ from math import exp, log
 from random import Random
 from typing import Any
 
-from pcgraph.search.sketches import Choice, Sketch, Space, Stage
+from pcgraph.topology.sketches import Choice, Sketch, Space, Stage
 
 _CONSISTENCY = 0.7
 

@@ -171,9 +171,10 @@ def _conclude(result: Sweep, bench: Bench, family: _Family) -> None:
 
 
 def _write(result: Sweep, folder: Path) -> None:
-    from pcgraph import pictures
+    from pcgraph.pictures import png
+    from pcgraph.search import charts
 
     files.write(folder / _BEST, result.best_pct.encode())
     if result.axes:
-        files.write(folder / "sweep.png", pictures.png(pictures.sweep_scores(result)))
-        files.write(folder / "front.png", pictures.png(pictures.sweep_front(result)))
+        files.write(folder / "sweep.png", png(charts.sweep_scores(result)))
+        files.write(folder / "front.png", png(charts.sweep_front(result)))

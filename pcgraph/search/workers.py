@@ -54,7 +54,7 @@ def extra(name: str) -> Any:
     try:
         return import_module(name)
     except ModuleNotFoundError:
-        raise UsageError(f"this needs {name}: pip install 'pcgraph[{name}]'") from None
+        raise UsageError(f"this needs {name}: pip install {name}") from None
 
 
 class ThisProcess:

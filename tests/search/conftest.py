@@ -1,11 +1,11 @@
 import pytest
 
-from pcgraph import pictures
+from pcgraph.search import charts
 from tests.cli.conftest import _skip_rendering, pcg, rendering  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def _skip_drawing_sweeps(request, monkeypatch):
     if "rendering" not in request.fixturenames:
-        monkeypatch.setattr(pictures, "sweep_scores", lambda sweep: None)
-        monkeypatch.setattr(pictures, "sweep_front", lambda sweep: None)
+        monkeypatch.setattr(charts, "sweep_scores", lambda sweep: None)
+        monkeypatch.setattr(charts, "sweep_front", lambda sweep: None)

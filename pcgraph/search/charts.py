@@ -1,6 +1,6 @@
 """The results of a sweep: heat maps, curves, and the front of quality against size."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,9 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator
 from pcgraph.pictures.canvas import canvas, plain
 from pcgraph.search.axes import Range, described, listed, shown
 from pcgraph.search.metrics import higher_is_better
-
-if TYPE_CHECKING:
-    from pcgraph.search.standings import Row, Sweep
+from pcgraph.search.standings import Row, Sweep
 
 _MOST_PANELS = 4
 _MOST_LABELLED = 14
@@ -20,7 +18,7 @@ _MOST_NAMED_ON_A_FRONT = 8
 _INK, _PALE, _FAILED = "#1f5fa8", "#9aa0a6", "#c5221f"
 
 
-def sweep_scores(sweep: "Sweep") -> Figure:
+def sweep_scores(sweep: Sweep) -> Figure:
     """For each score: a curve over one axis, or a heat map over two.
 
     Of a grid with more, a cell shows the best over the others. Of ranges, each gets a scatter plot.
@@ -48,7 +46,7 @@ def sweep_scores(sweep: "Sweep") -> Figure:
     return figure
 
 
-def sweep_front(sweep: "Sweep") -> Figure:
+def sweep_front(sweep: Sweep) -> Figure:
     """Each point's score against its parameters, and the front among them."""
     score, front = sweep.scores[0], sweep.front
     with canvas("Quality against size", 8, 4.2) as figure:
@@ -69,7 +67,7 @@ def sweep_front(sweep: "Sweep") -> Figure:
     return figure
 
 
-def _means(rows: list["Row"], score: str) -> np.ndarray:
+def _means(rows: list[Row], score: str) -> np.ndarray:
     return np.array([row.mean(score) for row in rows], dtype=float)
 
 
@@ -83,7 +81,7 @@ def _scale(axes: Axes, values: list[Any]) -> None:
     axes.xaxis.set_major_formatter("{x:,g}")
 
 
-def _curve(axes: Axes, sweep: "Sweep", key: str, score: str, line: str) -> None:
+def _curve(axes: Axes, sweep: Sweep, key: str, score: str, line: str) -> None:
     values = listed(sweep.axes[key])
     numeric = not any(isinstance(value, str | bool) for value in values)
 
@@ -109,7 +107,7 @@ def _curve(axes: Axes, sweep: "Sweep", key: str, score: str, line: str) -> None:
     axes.grid(alpha=0.25)
 
 
-def _heat_map(axes: Axes, sweep: "Sweep", down: str, across: str, score: str) -> None:
+def _heat_map(axes: Axes, sweep: Sweep, down: str, across: str, score: str) -> None:
     """Darker is better."""
     rows, columns = listed(sweep.axes[down]), listed(sweep.axes[across])
     cells: dict[tuple[int, int], Row] = {}
