@@ -25,8 +25,6 @@ from pcgraph.topology import options
 
 # An energy costs a pass over all edges, so a long epoch measures only so many of its batches.
 _MEASURED_BATCHES = 16
-# About what the default epochs come to on the packaged sample.
-_ENOUGH_UPDATES, _ENOUGH_SAMPLES = 750, 100_000
 
 OnEpoch = Callable[["Trainer", Epoch], object]
 
@@ -44,7 +42,6 @@ class Trainer(Learner):
             self.pool = peers.pool
         self.history: list[Epoch] = []
         """The epochs of every fit so far."""
-        self._epochs_chosen = "epochs" in net.topology.train or settings.get("epochs") is not None
         self._stopping = False
 
     def fit(
@@ -75,7 +72,9 @@ class Trainer(Learner):
 
         with self._adopting(source, target) as encoding:
             batches = Batches(source, encoding, self.settings.batch)
-            epochs = self._epochs_for(source, batches) if epochs is None else epochs
+            if epochs is None:
+                items = len(source) if isinstance(source, Dataset) else None
+                epochs = self.settings.epochs_for(items, batches.count)
             self.begin(epochs * batches.count)
             checkpoints = None
             if checkpoint is not None and (self.peers is None or self.peers.leads):
@@ -134,14 +133,6 @@ class Trainer(Learner):
         snapshot = peers.from_leader(self._snapshot(batches) if peers.leads else None)
         if snapshot is not None and not peers.leads:
             self._restore(snapshot, batches)
-
-    def _epochs_for(self, source: Dataset | Stream, batches: Batches) -> int:
-        """Unless they were chosen, enough epochs that a small data set is learned too."""
-        if self._epochs_chosen or not isinstance(source, Dataset):
-            return self.settings.epochs
-        updates = batches.count * (self.settings.steps if self.settings.rule == "cpc" else 1)
-        enough = min(_ENOUGH_UPDATES // max(updates, 1), _ENOUGH_SAMPLES // len(source))
-        return max(self.settings.epochs, enough)
 
     @contextmanager
     def _adopting(self, source: Dataset | Stream, target: Any) -> Iterator[Encoding]:

@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pcgraph
@@ -12,6 +13,7 @@ from pcgraph import recipes
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/*.md")]
 SHAPES = {"image": (28, 28), "label": (10,)}
+TABLE = {"image": (3,), "label": (1,)}
 
 
 def each(paths):
@@ -78,6 +80,15 @@ def test_shipped_topologies_learn_to_classify(name, params, least):
     assert recipes.advice(pcgraph.load(name, shapes=SHAPES)) == []
     run = pcgraph.run(name, mode="classify", params=params, epochs=3, test_items=300)
     assert run.metrics["classify"]["accuracy"] >= least
+
+
+@pytest.mark.parametrize(("name", "width"), [("pcn", 64), ("bpcn", 128), ("bpcn_carved", 64)])
+def test_shipped_settings_learn_a_small_table(name, width):
+    x = np.random.default_rng(0).uniform(30, 200, (150, 3))
+    y = x @ [3000, -1000, 50] + 200_000
+    net = pcgraph.Network(pcgraph.load(name, params={"width": width}, shapes=TABLE))
+    pcgraph.Trainer(net).fit(x[:120], y[:120])
+    assert np.mean((net.predict(x[120:]).numpy().ravel() - y[120:]) ** 2) < 0.02 * y.var()
 
 
 @pytest.mark.parametrize("name", ["memory", "bpcn_memory"])

@@ -11,6 +11,8 @@ from pcgraph.topology.options import checked
 
 # Few short steps learn best. From this depth on, errors would fade below float32's resolution.
 _DEEP, _STEP, _LONG_STEP = 6, 0.1, 0.3
+# About what the default epochs come to on the packaged sample.
+_ENOUGH_UPDATES, _ENOUGH_SAMPLES = 750, 100_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,18 @@ class TrainSettings:
     momentum: float = 0.9
     schedule: str = "one_cycle"
     batch: int | str = 128
-    epochs: int = 10
+    epochs: int | None = None
+    least_epochs: int = 10
+
+    def epochs_for(self, items: int | None, batches: int) -> int:
+        """Unless they were chosen, enough epochs that a small data set is learned too."""
+        if self.epochs is not None:
+            return self.epochs
+        if items is None:
+            return self.least_epochs
+        updates = batches * (self.steps if self.rule == "cpc" else 1)
+        enough = min(_ENOUGH_UPDATES // max(updates, 1), _ENOUGH_SAMPLES // items)
+        return max(self.least_epochs, enough)
 
     @property
     def relaxes(self) -> bool:

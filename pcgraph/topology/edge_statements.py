@@ -64,6 +64,9 @@ class EdgeStatements:
         self.doubtful_groups: set[str] = set()
         self.doubtful_errors: set[str] = set()
         self.tied_at: dict[tuple[str, str], object] = {}
+        # Groups of one neuron, whose edge to themselves came to nothing. Their size may be the
+        # data's, so a file that prunes or tunes that edge has made no mistake.
+        self._lone: set[str] = set()
         self._counts: Counter[str] = Counter()
 
     def apply(self, statement: Statement) -> None:
@@ -196,7 +199,9 @@ class EdgeStatements:
         try:
             if not self.table.is_empty(edge):
                 self.table.declare(edge)
-            elif statement.form not in ("assembly", "recurrent"):
+            elif statement.form in ("assembly", "recurrent"):
+                self._lone.add(source.group)
+            else:
                 hint = "" if edge.residual else "; add self_loops=true if that is meant"
                 raise TopologyError(f"this edge would only join each neuron to itself{hint}")
         except TopologyError as error:
@@ -240,7 +245,8 @@ class EdgeStatements:
                     *ends, own.pop("error", None), statement.form == "residual"
                 )
             except TopologyError as error:
-                if self.doubtful_groups.isdisjoint(ends):
+                lone = ends[0] == ends[1] and ends[0] in self._lone and "self_loops" not in own
+                if self.doubtful_groups.isdisjoint(ends) and not lone:
                     self._record(statement, link, error)
                 continue
             block = Block(link.source.region, link.target.region)

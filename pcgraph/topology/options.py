@@ -239,6 +239,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "schedule": word("constant", "cosine", "one_cycle", "linear"),
         "batch": number(1, whole=True, words=("full",)),
         "epochs": _natural,
+        "least_epochs": _natural,
     },
     "mode": {
         "clamp": _names,

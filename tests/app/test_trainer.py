@@ -72,6 +72,7 @@ def test_a_small_data_set_is_learned_with_no_settings():
     assert len(pcgraph.Trainer(net).fit(IMAGES, LABELS)) == 750
     assert net.classify(IMAGES).tolist() == LABELS.tolist()
     assert len(pcgraph.Trainer(net, epochs=10).fit(IMAGES, LABELS)) == 10
+    assert len(pcgraph.Trainer(net, least_epochs=760).fit(IMAGES, LABELS)) == 760
 
 
 def test_callbacks_see_each_batch_and_can_stop_the_fit():

@@ -119,3 +119,9 @@ def test_the_editor_grammar_knows_every_keyword():
     rules = json.loads((GRAMMARS / "pct.tmLanguage.json").read_text())["patterns"]
     pattern = next(rule["match"] for rule in rules if rule["name"] == "keyword.control.pct")
     assert all(re.fullmatch(pattern, keyword) for keyword in KEYWORDS)
+
+
+@pytest.mark.parametrize("change", ["prune y -> y", "tune y -> y (lr_scale=0.1)"])
+def test_a_group_of_one_neuron_has_no_own_edge_to_change(change):
+    topology = parse(f"sensory x[2], y\nassembly x, y\n{change}", shapes={"y": (1,)})
+    assert topology.mask().toarray().tolist() == [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
