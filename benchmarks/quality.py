@@ -86,7 +86,8 @@ def thesis() -> Iterator[Case]:
     for items in (50, 100, 250, 500):
         yield case("fig16", "san_memory", "mnist", {"n": 1000}, *recalls(0.5), items=items)
     yield case("fig11", "bpcn_memory", "mnist", {"width": 512}, *recalls(0.5), items=30)
-    yield case("fig17", "bpcn_generate", "mnist", {"width": 512}, {"mode": "generate"})
+    narrower = {"width": 512, "train.lr": 8e-5}  # an eighth of the width, eight times the rate
+    yield case("fig17", "bpcn_generate", "mnist", narrower, {"mode": "generate"})
     yield case("fig17", "san_generate", "mnist", {"n": 1500}, {"mode": "generate"})
     shorter, unseen = {"n": 1000, "train.steps": 100}, {"mode": "complete", "test_items": 1000}
     yield case("fig18", "san_unseen", "mnist", shorter, unseen, items=5000)
