@@ -11,8 +11,9 @@ from pcgraph.recipes.training import train_settings
 from pcgraph.topology import Edge, Topology
 
 BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
-# Sparse kernels are the faster below this density; `python -m benchmarks sparse` measures it.
-_SPARSE_BELOW = 0.25
+# Sparse kernels are the faster below 0.3 with AVX-512 and 0.37 with AVX2, by `python -m benchmarks
+# sparse`. One bound serves all, so that checkpoints and peers agree on how an edge is stored.
+_SPARSE_BELOW = 0.32
 # A weight, its gradient and Adam's two averages.
 _COPIES = 4
 # Arrays a neuron of each sample: its value, activity, error, feedback and reports.
