@@ -25,7 +25,7 @@ class Clamps(NamedTuple):
     partial: frozenset[str]
     alike: frozenset[str]  # the partial groups in which all samples have the same mask
     started: frozenset[str]  # the groups with given first values
-    gaps: frozenset[tuple[str, range]]  # of groups in `alike`: a part that has all the free neurons
+    gaps: frozenset[tuple[str, range]] = frozenset()  # as `with_gaps` finds them
 
 
 def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[Clamps, Inputs]:
@@ -44,7 +44,7 @@ def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[C
 
     inputs: Inputs = {("value", name): rows for name, rows in values.items()}
     inputs.update({("start", name): rows for name, rows in starts.items()})
-    partial, alike, gaps = set(), set(), set()
+    partial, alike = set(), set()
     for group, mask in _by_group(circuit, {} if known is None else known, "known"):
         if group.name not in values:
             raise UsageError(f"known= has a mask for '{group.name}', which is given no values")
@@ -52,16 +52,20 @@ def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[C
         partial.add(group.name)
         if len(rows) == 1 or torch.equal(rows[1:], rows[:-1]):
             alike.add(group.name)
-            if gap := _gap(rows[0]):
-                gaps.add((group.name, gap))
         inputs["known", group.name] = rows.expand(batch, -1).to(circuit.dtype).contiguous()
-    sets: tuple[Any, ...] = (values.keys() - partial, partial, alike, starts, gaps)
-    return Clamps(batch, *map(frozenset, sets)), inputs
+    whole = frozenset(values.keys() - partial)
+    return Clamps(batch, whole, frozenset(partial), frozenset(alike), frozenset(starts)), inputs
+
+
+def with_gaps(clamps: Clamps, inputs: Inputs) -> Clamps:
+    """For a query: add the part of each `alike` group that has all of its free neurons."""
+    gaps = ((name, _gap(inputs["known", name][0])) for name in clamps.alike)
+    return clamps._replace(gaps=frozenset((name, gap) for name, gap in gaps if gap))
 
 
 def _gap(known: Tensor) -> range | None:
     """The sixteenths from the first unknown neuron to the last, if that leaves out enough."""
-    size, unknown = len(known), np.flatnonzero(~known.cpu().numpy())
+    size, unknown = len(known), np.flatnonzero(known.cpu().numpy() == 0)
     if size < _SMALLEST_WITH_GAP or not len(unknown):
         return None
     first, last = (int(neuron) * _PARTS // size for neuron in unknown[[0, -1]])

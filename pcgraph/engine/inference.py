@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pcgraph.engine.circuit import Circuit
-from pcgraph.engine.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
+from pcgraph.engine.clamps import Clamps, Inputs, read_clamps, refuse_non_finite, with_gaps
 from pcgraph.engine.relaxation import Relaxation, blame, describe, is_finite
 from pcgraph.engine.result import Result
 from pcgraph.engine.solvers import Solver
@@ -156,6 +156,7 @@ def infer(
     for name in options.keys() - _Settings.__annotations__.keys():
         raise UsageError(f"'{name}' belongs to a task; infer takes its clamps as values and known=")
     clamps, inputs = read_clamps(circuit, given, known, options.get("start"))
+    clamps = with_gaps(clamps, inputs)
     if isinstance(options.get("start"), Mapping):
         del options["start"]
     options["precision"] = tuple(options.get("precision", {}).items())

@@ -72,7 +72,7 @@ class Learner:
     ) -> Result:
         """Learn from one batch, with `given` clamped, wholly or where `known`."""
         clamps, inputs = read_clamps(self.circuit, given, known, None)
-        clamps = clamps._replace(alike=frozenset(), gaps=frozenset())
+        clamps = clamps._replace(alike=frozenset())
         # A lone step with a chosen step size is exactly what was asked for.
         guarded = self.settings.step_size == "auto" or self._batches < self._total_batches
         guarded &= self._descends
