@@ -3,11 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pcgraph.garbage import collector_paused
+from pcgraph.system.garbage import collector_paused
 
 if TYPE_CHECKING:
     from pcgraph import data, distributed, pictures
-    from pcgraph.engine import Result
     from pcgraph.errors import (
         DataError,
         DivergenceError,
@@ -17,11 +16,12 @@ if TYPE_CHECKING:
         UsageError,
     )
     from pcgraph.experiment.runner import run
-    from pcgraph.history import Callback, Epoch
     from pcgraph.language import load, parse
+    from pcgraph.learning.history import Callback, Epoch
     from pcgraph.network import Network
     from pcgraph.search.exploring import explore
     from pcgraph.search.sweeping import sweep
+    from pcgraph.solvers.result import Result
     from pcgraph.topology import (
         Builder,
         Topology,
@@ -61,10 +61,10 @@ __all__ = [
 # Each name is imported at its first use, so that describing a network never waits for torch.
 _HOMES = {
     "Builder": "topology",
-    "Callback": "history",
-    "Epoch": "history",
+    "Callback": "learning.history",
+    "Epoch": "learning.history",
     "Network": "network",
-    "Result": "engine",
+    "Result": "solvers.result",
     "Topology": "topology",
     "Trainer": "trainer",
     "explore": "search.exploring",

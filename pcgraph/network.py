@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from pcgraph import engine
 from pcgraph.data import Encoding
+from pcgraph.data.provenance import TrainedItems
 from pcgraph.errors import ModelFileError, UsageError
 from pcgraph.language import parse
-from pcgraph.queries import modes
-from pcgraph.queries.own_units import OwnUnits
-from pcgraph.queries.query import Query, Settings
-from pcgraph.saving import container
-from pcgraph.saving.items import TrainedItems
+from pcgraph.model import container
+from pcgraph.model.circuit import Circuit
+from pcgraph.modes import needs as modes
+from pcgraph.modes.own_units import OwnUnits
+from pcgraph.modes.query import Query, Settings
+from pcgraph.solvers.inference import infer
+from pcgraph.solvers.result import Result
 from pcgraph.topology.options import number
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 _seed = number(0, whole=True)
 
 
-class Network(engine.Circuit):
+class Network(Circuit):
     """The weights of a topology, and the tasks that they answer.
 
     With an `encoding`, which `Trainer.fit` sets, the tasks take the data as it was written and
@@ -37,13 +39,13 @@ class Network(engine.Circuit):
     encoding: Encoding | None = None
     trained_on: TrainedItems | None = None
 
-    def infer(self, given: Mapping[str, Any], **settings: Any) -> engine.Result:
+    def infer(self, given: Mapping[str, Any], **settings: Any) -> Result:
         """Clamp `given`, in the neurons' own units, and relax the rest.
 
         Takes `known`, `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`
         and `trace`.
         """
-        return engine.infer(self, given, **settings)
+        return infer(self, given, **settings)
 
     def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The class of each item: a tensor, or a NumPy array if the classes are words."""
@@ -116,7 +118,7 @@ class Network(engine.Circuit):
         for name, own in self.tensors().items():
             if not own.is_floating_point() and not own.equal(tensors.get(name, own[:0])):
                 raise ModelFileError(f"the saved '{name}' is not this network's")
-        saved = engine.Circuit(
+        saved = Circuit(
             self.topology, seed=self.seed, dtype=self.dtype, backend=self.backend, stored=tensors
         )
         for edge, link in self.links.items():

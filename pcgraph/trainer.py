@@ -11,16 +11,17 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from pcgraph.batching import Batches
 from pcgraph.data import Dataset, Encoding, Stream, as_source
+from pcgraph.data.provenance import TrainedItems
 from pcgraph.distributed import Peers
-from pcgraph.engine import Learner, Result
-from pcgraph.engine.clamps import read_clamps
 from pcgraph.errors import UsageError
-from pcgraph.history import Callback, Epoch
+from pcgraph.learning.batching import Batches
+from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
+from pcgraph.learning.history import Callback, Epoch
+from pcgraph.learning.learner import Learner
+from pcgraph.model.clamps import read_clamps
 from pcgraph.network import Network
-from pcgraph.saving.checkpoints import Checkpoint, Checkpoints
-from pcgraph.saving.items import TrainedItems
+from pcgraph.solvers.result import Result
 from pcgraph.topology import options
 
 # An energy costs a pass over all edges, so a long epoch measures only so many of its batches.

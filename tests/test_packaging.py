@@ -8,8 +8,9 @@ from hatchling.builders.wheel import WheelBuilder
 
 CHECKOUT = Path(__file__).parents[1]
 RUN = """
-import sys, pcgraph.cli, pcgraph.resources
-assert pcgraph.resources.GRAMMARS.is_relative_to(sys.argv.pop(1)), pcgraph.resources.GRAMMARS
+import sys, pcgraph.cli
+from pcgraph.system.resources import GRAMMARS
+assert GRAMMARS.is_relative_to(sys.argv.pop(1)), GRAMMARS
 try:
     pcgraph.cli.main()
 finally:

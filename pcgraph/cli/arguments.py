@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from pcgraph.cli.console import say
 from pcgraph.errors import UsageError
-from pcgraph.saving.paths import is_saved_model
+from pcgraph.system.paths import is_saved_model
 
 if TYPE_CHECKING:
     from pcgraph.topology import Topology

@@ -24,7 +24,7 @@ def check(
 ) -> None:
     """Report a topology's mistakes, or its groups, edges, parameters and memory."""
     with console.reporting():
-        from pcgraph import recipes
+        from pcgraph import defaults
         from pcgraph.experiment.size import weights_and_biases
 
         topology = arguments.sized_topology(source, settings, data, label)
@@ -36,17 +36,17 @@ def check(
             f"{len(topology.groups):,} groups, {neurons:,} neurons, {len(topology.edges):,} edges, "
             f"{weights + biases:,} parameters ({weights:,} weights and {biases:,} biases)"
         )
-        console.show(f"memory to train: about {decimal(recipes.memory_needed(topology, backend))}")
-        for line in (*topology.notes, *recipes.advice(topology)):
+        console.show(f"memory to train: about {decimal(defaults.memory_needed(topology, backend))}")
+        for line in (*topology.notes, *defaults.advice(topology)):
             console.say(line, "warning", "yellow")
-        recipes.refuse_if_too_large(topology, recipes.storage(topology, backend).values(), 4)
+        defaults.refuse_if_too_large(topology, defaults.storage(topology, backend).values(), 4)
 
 
 def _show_groups(topology: "Topology") -> None:
-    from pcgraph import recipes
+    from pcgraph import defaults
 
     errors: dict[str, list[str]] = {name: [] for name in topology.groups}
-    for (name, error), precision in recipes.precisions(topology).items():
+    for (name, error), precision in defaults.precisions(topology).items():
         errors[name].append(f"{error} {precision:g}")
     rows = [
         (
@@ -63,9 +63,9 @@ def _show_groups(topology: "Topology") -> None:
 
 
 def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
-    from pcgraph import recipes
+    from pcgraph import defaults
 
-    storage = recipes.storage(topology, backend)
+    storage = defaults.storage(topology, backend)
     rows = [
         (
             f"{'residual ' * edge.residual}{edge.source} -> {edge.target}",

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from pcgraph import files
 from pcgraph.cli import console
+from pcgraph.system import files
 
 
 def fmt(

@@ -12,7 +12,7 @@ from rich.progress import (
 )
 
 from pcgraph.cli.console import messages, say
-from pcgraph.history import Callback, Epoch
+from pcgraph.learning.history import Callback, Epoch
 
 if TYPE_CHECKING:
     from pcgraph.trainer import Trainer

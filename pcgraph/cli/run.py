@@ -11,8 +11,8 @@ from typer import Option
 from pcgraph.cli import arguments, console
 from pcgraph.cli.arguments import DATA, QUERIES, TRAINING, option
 from pcgraph.errors import DivergenceError, PCGraphError, TopologyError, UsageError
-from pcgraph.garbage import collector_paused
-from pcgraph.saving.paths import is_saved_model
+from pcgraph.system.garbage import collector_paused
+from pcgraph.system.paths import is_saved_model
 
 if TYPE_CHECKING:
     from pcgraph.experiment.folder import RunFolder
@@ -111,7 +111,7 @@ def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
 
 def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
     """Report a mistake, or a network too large for any data, without waiting for torch."""
-    from pcgraph import language, recipes
+    from pcgraph import defaults, language
 
     groups = language.load(source, params=params).groups.values()
     least = {group.name: (1,) for group in groups if group.sensory and group.shape is None}
@@ -119,7 +119,7 @@ def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
         smallest = language.load(source, params=params, shapes=least)
     except TopologyError:
         return  # it slices a group whose shape only the data can tell
-    recipes.refuse_if_too_large(smallest, recipes.storage(smallest, backend).values(), 4)
+    defaults.refuse_if_too_large(smallest, defaults.storage(smallest, backend).values(), 4)
 
 
 def _introduce(job: "Run") -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from pcgraph.data import Encoding
 from pcgraph.errors import UsageError
 from pcgraph.experiment.options import RunOptions, flag
-from pcgraph.queries.modes import mode_names, obstacle, require
+from pcgraph.modes.needs import mode_names, obstacle, require
 from pcgraph.topology import Topology
 from pcgraph.topology.options import MODES
 

@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 from typing import ClassVar, Self
 
-from pcgraph import files
 from pcgraph.errors import UsageError
 from pcgraph.experiment.log import RunLog
+from pcgraph.system import files
 
 _RUNS = Path("runs")
 

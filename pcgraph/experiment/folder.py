@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcgraph import files
 from pcgraph.data import write_predictions
 from pcgraph.errors import PCGraphError
 from pcgraph.experiment.claiming import Folder
-from pcgraph.history import Callback
-from pcgraph.saving import container
-from pcgraph.saving.checkpoints import require_same_run
-from pcgraph.tasks import Outcome
+from pcgraph.learning.checkpoints import require_same_run
+from pcgraph.learning.history import Callback
+from pcgraph.model import container
+from pcgraph.modes.outcome import Outcome
+from pcgraph.system import files
 from pcgraph.trainer import OnEpoch
 
 if TYPE_CHECKING:

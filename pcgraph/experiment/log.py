@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pcgraph.files import WriteError
-from pcgraph.history import Callback, Epoch
+from pcgraph.learning.history import Callback, Epoch
+from pcgraph.system.files import WriteError
 
 if TYPE_CHECKING:
     from pcgraph.trainer import Trainer

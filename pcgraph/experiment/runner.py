@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pcgraph import language, recipes, tasks
+from pcgraph import defaults, language
 from pcgraph.data import Dataset, Encoding
 from pcgraph.distributed import Peers
 from pcgraph.errors import UsageError
@@ -14,11 +14,12 @@ from pcgraph.experiment import sourcing, splits
 from pcgraph.experiment.choice import choose_modes, mode_keywords
 from pcgraph.experiment.folder import RunFolder
 from pcgraph.experiment.options import RunOptions, flag
-from pcgraph.history import Callback, Epoch
+from pcgraph.learning.history import Callback, Epoch
+from pcgraph.modes import answering
+from pcgraph.modes.needs import OF_TRAINED_ITEMS
+from pcgraph.modes.outcome import Items, Outcome
 from pcgraph.network import Network
-from pcgraph.queries.modes import OF_TRAINED_ITEMS
-from pcgraph.saving.paths import is_saved_model
-from pcgraph.tasks import Items, Outcome
+from pcgraph.system.paths import is_saved_model
 from pcgraph.topology import Topology
 from pcgraph.trainer import OnEpoch, Trainer
 
@@ -57,7 +58,7 @@ class Run:
         return {mode: outcome.metrics for mode, outcome in self.outcomes.items()}
 
     def answer(self, mode: str, **keywords: Any) -> Outcome:
-        return tasks.answer(self.net, mode, self.items, **self._keywords[mode] | keywords)
+        return answering.answer(self.net, mode, self.items, **self._keywords[mode] | keywords)
 
     def train(self, callbacks: Iterable[Callback | OnEpoch] = (), **saving: Any) -> None:
         """Fit the network, unless it is a saved one. Takes `checkpoint` and `resume`."""
@@ -106,7 +107,7 @@ class Run:
         encoding = Encoding.fit(train, topology.groups.values(), options.target)
         topology = self._topology(encoding.shapes)
         modes = choose_modes(topology, asked, encoding)
-        for line in (*topology.notes, *recipes.advice(topology)):
+        for line in (*topology.notes, *defaults.advice(topology)):
             _log.warning("%s", line)
 
         net = Network(topology, **options.engine)

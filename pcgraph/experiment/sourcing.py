@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 
 from pcgraph.data import Dataset
+from pcgraph.data.provenance import TrainedItems
 from pcgraph.errors import DataError
 from pcgraph.experiment.options import RunOptions, Source
 from pcgraph.experiment.splits import read, read_new, split, validation_split
-from pcgraph.saving.items import TrainedItems
-from pcgraph.tasks import Items
+from pcgraph.modes.outcome import Items
 
 _log = logging.getLogger("pcgraph")
 

@@ -6,7 +6,7 @@ from pcgraph import data
 from pcgraph.data import Dataset
 from pcgraph.data.dataset import NoSuchLabelError, folded
 from pcgraph.experiment.options import RunOptions, Source
-from pcgraph.queries.modes import OF_TRAINED_ITEMS
+from pcgraph.modes.needs import OF_TRAINED_ITEMS
 
 _log = logging.getLogger("pcgraph")
 

@@ -8,7 +8,7 @@ from typing import Any
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.language.compiler import compile_source
 from pcgraph.language.source import Source, check_length
-from pcgraph.resources import TOPOLOGIES
+from pcgraph.system.resources import TOPOLOGIES
 from pcgraph.topology import Topology
 
 

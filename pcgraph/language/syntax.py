@@ -12,7 +12,7 @@ from lark.lark import PostLex
 
 from pcgraph.errors import unknown
 from pcgraph.language.source import Source
-from pcgraph.resources import GRAMMARS
+from pcgraph.system.resources import GRAMMARS
 from pcgraph.topology import limits
 from pcgraph.topology.mistakes import Mistake
 from pcgraph.topology.options import KEYWORDS

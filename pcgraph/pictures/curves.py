@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pcgraph.pictures.canvas import canvas, plain
 
 if TYPE_CHECKING:
-    from pcgraph.history import Epoch
+    from pcgraph.learning.history import Epoch
 
 _MOST_NAMED_CURVES = 12
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from pcgraph.errors import UsageError, unknown
-from pcgraph.garbage import collector_paused
 from pcgraph.plan.native import runner as native
 from pcgraph.plan.native.assembler import this_processor
 from pcgraph.plan.program import Stage
 from pcgraph.plan.torch_runner import TorchRunner
+from pcgraph.system.garbage import collector_paused
 
 Plan = TypeVar("Plan")
 _KERNELS = ("auto", "torch")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pcgraph.data import Dataset
+from pcgraph.data.provenance import TrainedItems
 from pcgraph.errors import UsageError
 from pcgraph.experiment.options import RunOptions, flag
 from pcgraph.experiment.splits import training_data
-from pcgraph.saving.items import TrainedItems
 from pcgraph.topology import Topology, options
 
 _OF_A_RUN_ALONE = ("test_data", "test_items", "validate", "eval_every", "trace")

@@ -8,16 +8,17 @@ from random import Random
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from pcgraph import files, language
+from pcgraph import language
 from pcgraph.data import Encoding
 from pcgraph.errors import TopologyError, UsageError
 from pcgraph.experiment.choice import choose_modes, mode_keywords
-from pcgraph.queries.modes import obstacle
+from pcgraph.modes.needs import obstacle
 from pcgraph.search import guessing, metrics
 from pcgraph.search.bench import Bench, search_options
 from pcgraph.search.lab import Lab, Out, open_lab
 from pcgraph.search.properties import Property, sizes_of
 from pcgraph.search.trials import Job, Trial
+from pcgraph.system import files
 from pcgraph.topology import Topology, options
 from pcgraph.topology.sketches import Sketch, Space
 

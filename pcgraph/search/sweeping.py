@@ -9,11 +9,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from pcgraph import files, language, recipes
+from pcgraph import defaults, language
 from pcgraph.data import Encoding
 from pcgraph.errors import PCGraphError, TopologyError, UsageError
 from pcgraph.experiment.choice import choose_modes, mode_keywords
-from pcgraph.saving.paths import is_saved_model
 from pcgraph.search import metrics
 from pcgraph.search.axes import Axes, Range, Value, described, grid, listed, read_axes
 from pcgraph.search.bench import Bench, search_options
@@ -22,6 +21,8 @@ from pcgraph.search.standings import Row, Sweep
 from pcgraph.search.trials import Job, Trial
 from pcgraph.search.tuning import Tuner
 from pcgraph.search.workers import extra
+from pcgraph.system import files
+from pcgraph.system.paths import is_saved_model
 from pcgraph.topology import Topology, options
 
 MOST_TRIALS = 20_000
@@ -101,7 +102,7 @@ def sweep(
     # Every value is tried on the file before anything is trained.
     alone = ({**corner, key: value} for key, axis in axes.items() for value in listed(axis))
     points = [sized.jobs(settings) for settings in (alone if trials else grid(axes))]
-    need = max(recipes.memory_needed(jobs[0].topology, asked.backend) for jobs in points)
+    need = max(defaults.memory_needed(jobs[0].topology, asked.backend) for jobs in points)
     identity = {"ranges or score": [repr(axes), scores[0]] if trials else None}
     with open_lab(
         bench, identity, out=out, resume=resume, workers=workers, ray=ray, bytes_each=need

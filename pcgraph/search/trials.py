@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.experiment.size import weights_and_biases
-from pcgraph.history import Callback, Epoch
+from pcgraph.learning.history import Callback, Epoch
 from pcgraph.topology import Topology, options
 
 if TYPE_CHECKING:

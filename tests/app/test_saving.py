@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pcgraph
-from pcgraph.saving import container
+from pcgraph.model import container
 from tests.app import saved_models
 from tests.app.samples import BIDIRECTIONAL, WORDS, network, same_weights, stripes, trained
 

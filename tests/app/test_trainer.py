@@ -5,7 +5,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import pcgraph
 from pcgraph import pictures
-from pcgraph.saving import checkpoints
+from pcgraph.learning import checkpoints
 from tests.app.samples import BIDIRECTIONAL, network, same_weights, stripes, trained
 
 IMAGES, LABELS = stripes(50)

@@ -7,7 +7,7 @@ import pytest
 
 from pcgraph import pictures
 from pcgraph.cli import main
-from pcgraph.tasks import Outcome
+from pcgraph.modes.outcome import Outcome
 from tests.app.samples import BIDIRECTIONAL, FEED_FORWARD, WORDS, stripes
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from pcgraph import Network, Trainer
 from pcgraph.experiment.runner import Run
-from pcgraph.saving import checkpoints
+from pcgraph.learning import checkpoints
 
 RUN = "run both.pct --data train.npz --test-data test.npz"
 
@@ -68,7 +68,7 @@ KILLED_WHILE_WRITING = """
 import os, signal
 from pcgraph.cli import main
 from pcgraph.experiment.runner import Run
-from pcgraph.saving import checkpoints
+from pcgraph.learning import checkpoints
 checkpoints.TIME_SHARE, calls = float("inf"), []
 def fsync(descriptor):
     calls.append(None)

@@ -5,7 +5,7 @@ from itertools import chain
 import torch
 from torch.nn import functional
 
-from pcgraph import recipes
+from pcgraph import defaults
 
 ACTIVATIONS = {
     "identity": lambda x: x,
@@ -23,7 +23,7 @@ class Reference:
         self.topology = topology = circuit.topology
         self.precisions = {
             key: (precision or {}).get(key[1], own)
-            for key, own in recipes.precisions(topology).items()
+            for key, own in defaults.precisions(topology).items()
         }
         self.masks = {
             edge: torch.from_numpy(topology.pattern(edge, circuit.seed).dense()).double()

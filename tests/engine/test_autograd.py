@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcgraph import parse
-from pcgraph.engine import Circuit, Learner, infer
+from pcgraph.learning.learner import Learner
+from pcgraph.model.circuit import Circuit
+from pcgraph.solvers.inference import infer
 from pcgraph.strategies import topologies
 from tests.engine.by_autograd import Reference, random_values, with_random_biases
 

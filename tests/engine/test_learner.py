@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from pcgraph import DivergenceError, ModelFileError, UsageError, parse
-from pcgraph.engine import Circuit, Learner
+from pcgraph.learning.learner import Learner
+from pcgraph.model.circuit import Circuit
 from tests.engine.by_autograd import random_values
 
 CHAIN = "sensory x[6], y[3]\nlayers h[8] * 2\nx -> h -> y\n"

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pcgraph import DivergenceError, UsageError, parse
-from pcgraph.engine import Circuit, infer
+from pcgraph.model.circuit import Circuit
+from pcgraph.solvers.inference import infer
 from pcgraph.strategies import topologies
 from tests.engine.by_autograd import Reference, random_values, with_random_biases
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcgraph import parse
-from pcgraph.engine import Circuit, Learner
+from pcgraph.learning.learner import Learner
+from pcgraph.model.circuit import Circuit
 from tests.engine import by_hand
 
 GAMMA, ALPHA = 0.1, 0.05

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 
 from pcgraph.language import format_source, load, parse
-from pcgraph.resources import GRAMMARS
 from pcgraph.strategies import topologies
+from pcgraph.system.resources import GRAMMARS
 from pcgraph.topology import Builder
 from pcgraph.topology.options import KEYWORDS
 

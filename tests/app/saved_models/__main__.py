@@ -1,4 +1,4 @@
-from pcgraph.saving.container import FORMAT_VERSION
+from pcgraph.model.container import FORMAT_VERSION
 from tests.app.samples import BIDIRECTIONAL, WORDS, trained
 from tests.app.saved_models import path_of
 

@@ -1,0 +1,110 @@
+"""How each edge is stored, and how much memory that takes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from math import prod
+
+import psutil
+
+from pcgraph.defaults.training import train_settings
+from pcgraph.errors import TopologyError, UsageError, unknown
+from pcgraph.topology import Edge, Topology
+
+BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
+# Sparse kernels are the faster below 0.3 with AVX-512 and 0.37 with AVX2, by `python -m benchmarks
+# sparse`. One bound serves all, so that checkpoints and peers agree on how an edge is stored.
+_SPARSE_BELOW = 0.32
+# A weight, its gradient and Adam's two averages.
+_COPIES = 4
+# Arrays a neuron of each sample: its value, activity, error, feedback and reports.
+_STATES = 8
+
+
+@dataclass(frozen=True)
+class Choice:
+    kind: str
+    reason: str
+    parameters: int
+    bytes: int
+
+
+def storage(
+    topology: Topology,
+    backend: str = "auto",
+    itemsize: int = 4,
+    counts: Mapping[Edge, int] | None = None,
+) -> dict[Edge, Choice]:
+    """`counts` are numbers of connections that are known without the topology's mask files."""
+    if backend not in BACKENDS:
+        raise UsageError(unknown("backend", str(backend), BACKENDS))
+    counts = counts or {}
+    return {
+        edge: _choose(
+            topology,
+            edge,
+            counts[edge] if edge in counts else topology.connection_count(edge),
+            backend,
+            itemsize,
+        )
+        for edge in topology.edges
+    }
+
+
+def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: int) -> Choice:
+    sources, targets = (topology.groups[end].size for end in (edge.source, edge.target))
+    pairs = sources * targets
+    if edge in topology.lenders:
+        return Choice("tied", "it uses the weights of the reverse edge", 0, 0)
+    if not edge.is_matrix:
+        count, kind = prod(topology.weight_shape(edge)), "conv" if edge.connect == "conv" else "own"
+        return Choice(kind, f"it has connect={edge.connect}", count, count * itemsize * _COPIES)
+    if edge.residual and count == sources == targets:
+        return Choice("identity", "it is residual, so it needs no product", 0, 0)
+    share = f"{100 * count / pairs:.3g}% of its connections exist"
+    if backend == "dense" or (backend != "auto" and count < pairs):
+        kind, reason = backend, f"the backend is {backend}"
+    elif count == pairs:
+        kind, reason = "dense", "all of its connections exist"
+    elif count < _SPARSE_BELOW * pairs:
+        kind, reason = "sparse", f"{share}, and sparse is faster below {_SPARSE_BELOW:.0%}"
+    else:
+        kind, reason = "dense", f"{share}, and dense is faster above {_SPARSE_BELOW:.0%}"
+    if kind == "dense":
+        size = pairs * itemsize * (_COPIES + (count < pairs))
+    else:  # also the transposed weights, and three indices
+        size = count * (itemsize * (_COPIES + 1) + 12)
+    return Choice(kind, reason, 0 if edge.residual else count, size)
+
+
+def biased_errors(topology: Topology) -> list[tuple[str, str]]:
+    return [
+        (group, name)
+        for group, name in topology.errors
+        if (
+            topology.groups[group].prior == "learned"
+            if name == "prior"
+            else topology.groups[group].bias
+        )
+    ]
+
+
+def _bytes(topology: Topology, choices: Iterable[Choice], batch: int, itemsize: int) -> int:
+    neurons = sum(group.size for group in topology.groups.values())
+    return sum(choice.bytes for choice in choices) + neurons * batch * _STATES * itemsize
+
+
+def memory_needed(topology: Topology, backend: str = "auto", batch: int | None = None) -> int:
+    """Bytes to train, in float32."""
+    asked = batch or train_settings(topology).batch
+    return _bytes(
+        topology, storage(topology, backend).values(), asked if isinstance(asked, int) else 1, 4
+    )
+
+
+def refuse_if_too_large(topology: Topology, choices: Iterable[Choice], itemsize: int) -> None:
+    needed, present = _bytes(topology, choices, 1, itemsize), psutil.virtual_memory().total
+    if needed > present:
+        raise TopologyError(
+            f"this network needs about {needed / 1e9:,.1f} GB of memory to train, and the machine "
+            f"has {present / 1e9:,.1f} GB; make its groups smaller or lower a density"
+        )

@@ -1,0 +1,1 @@
+"""Learning rules, optimizers, and the batches and checkpoints of a fit."""

@@ -1,0 +1,117 @@
+"""Checks what a caller clamps, and splits it into a plan's pattern and a run's tensors."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcgraph.errors import DataError, UsageError
+from pcgraph.model.circuit import Circuit
+from pcgraph.topology import Group
+
+Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "start", group) -> [batch, size]
+
+# Each gap has a plan of its own, so they are coarse, and kept for where they save much.
+_PARTS, _SMALLEST_WITH_GAP, _WIDEST_GAP = 16, 64, 0.9
+
+
+class Clamps(NamedTuple):
+    """All that a plan may know of a batch. Groups that it does not name are free."""
+
+    batch: int
+    whole: frozenset[str]
+    partial: frozenset[str]
+    alike: frozenset[str]  # the partial groups in which all samples have the same mask
+    started: frozenset[str]  # the groups with given first values
+    gaps: frozenset[tuple[str, range]] = frozenset()  # as `with_gaps` finds them
+
+
+def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[Clamps, Inputs]:
+    values = _rows(circuit, given, "the clamped values")
+    starts = _rows(circuit, start, "start") if isinstance(start, Mapping) else {}
+    batches = {name: len(rows) for name, rows in (starts | values).items()}
+    counts = {len(rows) for rows in (*values.values(), *starts.values())}
+    if len(counts) > 1:
+        found = ", ".join(
+            f"{len(rows)} for '{n}'" for n, rows in (*values.items(), *starts.items())
+        )
+        raise DataError(f"the groups have different numbers of samples: {found}")
+    if not any(batches.values()):
+        raise DataError("there are no samples: clamp a group, or give one first values by start=")
+    batch = counts.pop()
+
+    inputs: Inputs = {("value", name): rows for name, rows in values.items()}
+    inputs.update({("start", name): rows for name, rows in starts.items()})
+    partial, alike = set(), set()
+    for group, mask in _by_group(circuit, {} if known is None else known, "known"):
+        if group.name not in values:
+            raise UsageError(f"known= has a mask for '{group.name}', which is given no values")
+        rows = _mask_rows(mask, group, batch).to(circuit.device)
+        partial.add(group.name)
+        if len(rows) == 1 or torch.equal(rows[1:], rows[:-1]):
+            alike.add(group.name)
+        inputs["known", group.name] = rows.expand(batch, -1).to(circuit.dtype).contiguous()
+    whole = frozenset(values.keys() - partial)
+    return Clamps(batch, whole, frozenset(partial), frozenset(alike), frozenset(starts)), inputs
+
+
+def with_gaps(clamps: Clamps, inputs: Inputs) -> Clamps:
+    """For a query: add the part of each `alike` group that has all of its free neurons."""
+    gaps = ((name, _gap(inputs["known", name][0])) for name in clamps.alike)
+    return clamps._replace(gaps=frozenset((name, gap) for name, gap in gaps if gap))
+
+
+def _gap(known: Tensor) -> range | None:
+    """The sixteenths from the first unknown neuron to the last, if that leaves out enough."""
+    size, unknown = len(known), np.flatnonzero(known.cpu().numpy() == 0)
+    if size < _SMALLEST_WITH_GAP or not len(unknown):
+        return None
+    first, last = (int(neuron) * _PARTS // size for neuron in unknown[[0, -1]])
+    gap = range(-(-first * size // _PARTS), -(-(last + 1) * size // _PARTS))
+    return gap if len(gap) <= _WIDEST_GAP * size else None
+
+
+def refuse_non_finite(inputs: Inputs) -> None:
+    """Called once a run has failed, to tell bad data from a divergence."""
+    for (role, name), rows in inputs.items():
+        bad = ~rows.isfinite()
+        if ("known", name) in inputs:
+            bad &= inputs["known", name] == (1 if role == "value" else 0)
+        if bad.any():
+            sample, neuron = bad.nonzero()[0].tolist()
+            raise DataError(
+                f"'{name}' is given {rows[sample, neuron].item()} at sample {sample}, neuron "
+                f"{neuron}; values must be finite, unless known= marks them as unknown"
+            )
+
+
+def _by_group(circuit: Circuit, values: Any, what: str) -> list[tuple[Group, Any]]:
+    if not isinstance(values, Mapping):
+        raise UsageError(f"{what} must map group names to arrays, not be a {type(values).__name__}")
+    return [(circuit.topology.group(name), value) for name, value in values.items()]
+
+
+def _rows(circuit: Circuit, values: Any, what: str) -> dict[str, Tensor]:
+    rows = {}
+    for group, value in _by_group(circuit, values, what):
+        tensor = circuit.as_tensor(value, f"'{group.name}'")
+        if tensor.shape[1:] not in (group.shape, (group.size,)):
+            wanted = ", ".join(map(str, ("batch", *(group.shape or ()))))
+            raise DataError(f"'{group.name}' must have shape [{wanted}], not {list(tensor.shape)}")
+        rows[group.name] = tensor.flatten(1).contiguous()
+    return rows
+
+
+def _mask_rows(mask: Any, group: Group, batch: int) -> Tensor:
+    flags = mask if isinstance(mask, Tensor) else np.array(mask)
+    if flags.dtype not in (torch.bool, np.dtype(bool)):
+        raise DataError(f"the known mask of '{group.name}' must be boolean, not {flags.dtype}")
+    shapes = (group.shape or (), (group.size,))
+    if flags.shape not in [(*rows, *shape) for rows in ((), (1,), (batch,)) for shape in shapes]:
+        raise DataError(
+            f"the known mask of '{group.name}' must have shape {list(shapes[0])} or "
+            f"{[batch, *shapes[0]]}, not {list(flags.shape)}"
+        )
+    return torch.as_tensor(flags).reshape(-1, group.size)

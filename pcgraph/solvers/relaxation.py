@@ -1,0 +1,101 @@
+"""What queries and training share: running the stages, reporting, and naming a failure."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pcgraph.model.clamps import Inputs
+from pcgraph.model.state import State
+from pcgraph.plan.nodes import Node, Value, if_less, spread, sum_neurons
+from pcgraph.plan.program import Loop, assemble
+from pcgraph.plan.runners import make_runner
+from pcgraph.solvers.starts import Start
+
+# An energy beyond this counts as not finite: the next square would overflow float32.
+_LARGEST = 1e30
+_STEPS_BETWEEN_CHECKS = 5
+# Control comes back to Python this often, so that Ctrl-C is heard.
+_LONGEST_RUN = 100
+
+
+def squares(state: State, groups: Iterable[str]) -> Value:
+    """Each sample's sum of squared values in `groups`."""
+    sizes, values = state.wiring.sizes, state.values
+    return sum((sum_neurons(values[name] * values[name], sizes[name]) for name in groups), 0.0)
+
+
+def is_finite(state: State, groups: Iterable[str]) -> Value:
+    """1 if the whole batch's energy and its values in `groups` are finite, else 0."""
+    return if_less(state.mean(state.energy() + squares(state, groups)), _LARGEST, 1.0, 0.0)
+
+
+def describe(
+    start: Start, end: State, values: Iterable[str], read: Iterable[str]
+) -> dict[Any, Value]:
+    """The reports that a `Result` is made of."""
+    wiring = end.wiring
+    reports: dict[Any, Value] = {"energy": end.energy()}
+    for name in values:
+        if name not in start.clamps.whole:
+            reports["value", name] = spread(end.values[name], wiring.sizes[name])
+    for name in read:
+        if wiring.terms_of[name]:
+            reports["prediction", name] = spread(end.prediction(name), wiring.sizes[name])
+    return reports
+
+
+class Relaxation:
+    """A traced relaxation, ready to run.
+
+    `watch` is the state inside the loop, to trace its energies. `stalled` ends the loop early.
+    """
+
+    def __init__(
+        self,
+        end: State,
+        batch: int,
+        reports: Mapping[Any, Value],
+        loop: Loop | None,
+        updates: Mapping[Node, Value] | None = None,
+        watch: State | None = None,
+        stalled: Value | None = None,
+    ) -> None:
+        step_reports = {} if stalled is None else {"stalled": stalled}
+        self._labels = [term.label for term in end.wiring.terms] if watch else []
+        if watch:
+            step_reports.update({term.label: e for term, e in watch.energies().items()})
+            reports = {**reports, **{term.label: e for term, e in end.energies().items()}}
+        self._remaining = loop.remaining if loop else 0
+        self._stride = 1 if watch else _LONGEST_RUN if stalled is None else _STEPS_BETWEEN_CHECKS
+        stages = assemble(reports, updates, loop, step_reports)
+        self._runner = make_runner(stages, batch, end.wiring.circuit.as_tensor([], ""))
+
+    def run(self, inputs: Inputs) -> tuple[Mapping[Any, Tensor], int, dict[str, Tensor]]:
+        """The reports, the number of steps left out, and the trace."""
+        history, left = [], self._remaining
+        reports = self._runner.run(0, 1, inputs)
+        while left:
+            times = min(left, self._stride)
+            reports, left = self._runner.run(1, times, inputs), left - times
+            if self._labels:
+                history.append([reports[label].mean() for label in self._labels])
+            if "stalled" in reports and reports["stalled"].all():
+                break
+        if self._remaining:
+            reports = self._runner.run(2, 1, inputs)
+        history.append([reports[label].mean() for label in self._labels])
+        trace = dict(zip(self._labels, map(torch.stack, zip(*history, strict=True)), strict=True))
+        return reports, left, trace
+
+
+def blame(trace: Mapping[str, Tensor]) -> str:
+    """Where a traced run blew up first; failing that, where its energy ended highest."""
+    if not trace:
+        return "the values stopped being finite at step 0"
+    energies = torch.stack(list(trace.values()), dim=1).nan_to_num(nan=torch.inf)
+    steps = (energies.amax(1) >= _LARGEST / len(trace)).nonzero()
+    step = int(steps[0]) if len(steps) else len(energies) - 1
+    group, error = list(trace)[int(energies[step].argmax())].rsplit(":", 1)
+    return f"the {error} error of group '{group}' stopped being finite at step {step}"

@@ -1,0 +1,67 @@
+"""What a query or a training step returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from pcgraph.errors import UsageError
+from pcgraph.model.clamps import Inputs
+from pcgraph.topology import Topology
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """The network after a relaxation. Tensors are `[batch, *shape]`, or `[batch]`."""
+
+    _topology: Topology
+    _inputs: Inputs
+    _reports: Mapping[Any, Tensor]
+    steps: int
+    trace: dict[str, Tensor] = field(default_factory=dict)
+    """With `trace=True`: each error's batch-mean energy, at the start and after each step."""
+    update_sizes: dict[str, float] = field(default_factory=dict)
+    """With `trace=True`, in training: how far each edge's weights moved."""
+
+    @cached_property
+    def values(self) -> dict[str, Tensor]:
+        rows = {**self._inputs, **{key: self._reports[key] for key in self._reports}}
+        names = (name for name in self._topology.groups if ("value", name) in rows)
+        return {name: self._shaped(name, rows["value", name]) for name in names}
+
+    @property
+    def energy(self) -> Tensor:
+        return self._reports["energy"][:, 0].contiguous()
+
+    @property
+    def converged(self) -> Tensor:
+        """Whether each sample's energy had stalled. A training step does not check."""
+        return self._reports["converged"][:, 0] > 0
+
+    def prediction(self, group: str) -> Tensor:
+        """`mu`; of several errors their precision-weighted mean; with none, the value."""
+        name = self._topology.group(group).name
+        if ("prediction", name) in self._reports:
+            return self._shaped(name, self._reports["prediction", name])
+        if name in self.values and not any(owner == name for owner, _ in self._topology.errors):
+            return self.values[name]
+        raise UsageError(
+            f"the prediction of '{name}' was not kept: a query keeps the groups that it reads, "
+            "and a training step the sensory ones"
+        )
+
+    def first_guess(self, group: str) -> Tensor:
+        """In training: what the sweep predicted for a clamped group before it saw it."""
+        name = self._topology.group(group).name
+        if ("guess", name) in self._reports:
+            return self._shaped(name, self._reports["guess", name])
+        return self.prediction(name)
+
+    def _shaped(self, name: str, rows: Tensor) -> Tensor:
+        return rows.contiguous().view(-1, *self._topology.groups[name].shape or ())
+
+    def __repr__(self) -> str:
+        energy = self.energy
+        return f"Result(samples={len(energy)}, steps={self.steps}, mean energy={energy.mean():.6g})"

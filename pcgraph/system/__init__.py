@@ -1,0 +1,1 @@
+"""What pcgraph asks of the operating system and the interpreter."""

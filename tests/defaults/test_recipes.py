@@ -1,0 +1,107 @@
+import re
+
+import pytest
+import torch
+
+from pcgraph import Network, UsageError, defaults, parse
+
+HEAD = "sensory image[784], label[10]\n"
+
+
+def chain(depth, arrows="", more=""):
+    return parse(f"{HEAD}layers h[8] * {depth}\n{arrows} image -> h -> label\n{more}")
+
+
+def assembly(more=""):
+    return parse(f"{HEAD}neurons pool[8]\nassembly image, label, pool\n{more}")
+
+
+def mended(build, line):
+    """The advice on a topology with `line`, and on the same with the advised line in its place."""
+    [advice] = defaults.advice(build(line))
+    return advice, defaults.advice(build(re.search("`(.*)`", advice)[1]))
+
+
+@pytest.mark.parametrize("rule", ["il", "cpc"])
+@pytest.mark.parametrize("arrows", ["", "bidirectional"])
+@pytest.mark.parametrize("depth", [1, 2, 3, 5, 12])
+def test_a_bare_file_needs_no_advice(depth, arrows, rule):
+    assert defaults.advice(chain(depth, arrows, f"train (rule={rule})")) == []
+
+
+def test_too_few_steps_are_named_with_the_line_to_write():
+    advice, after = mended(lambda line: chain(5, more=line), "train (steps=3)")
+    assert "image -> h.1 cannot learn" in advice
+    assert "`train (steps=5)`" in advice
+    assert after == []
+
+
+def test_a_skip_shortens_the_way():
+    assert defaults.advice(chain(3, more="h.1 -> label\ntrain (steps=2)")) == []
+
+
+@pytest.mark.parametrize(
+    ("build", "line"),
+    [
+        (lambda line: chain(2, "bidirectional", line), "error backward (precision=1)"),
+        (assembly, "error forward of image (precision=1)"),
+    ],
+)
+def test_a_drowned_label_is_named_with_the_line_to_write(build, line):
+    advice, after = mended(build, line)
+    assert "the 784 errors of 'image' drown the 10 of 'label'" in advice
+    assert after == []
+
+
+def test_auto_is_small_only_where_both_ends_are_predicted():
+    assert set(defaults.precisions(chain(2)).values()) == {1}
+    small = {
+        key for key, value in defaults.precisions(chain(2, "bidirectional")).items() if value < 1
+    }
+    assert small == {("image", "backward"), ("h.1", "backward"), ("h.2", "backward")}
+
+
+def test_modes_that_infer_the_input_raise_the_small_precisions_unless_told_otherwise():
+    topology = chain(2, "bidirectional", "mode recall (precision.backward=0.5)")
+
+    def backward(mode, **keywords):
+        asked = defaults.mode_settings(topology, mode, **keywords).get("precision")
+        resolved = defaults.precisions(topology, asked)
+        return [resolved[group, "backward"] for group in ("image", "h.1")]
+
+    assert max(backward("classify")) < 1e-3
+    assert backward("classify", keep=0.2) == backward("classify", gaps=True) == [1, 1]
+    assert backward("complete", precision={"backward.h": 3}) == [1, 3]
+    assert backward("recall") == [0.5, 0.5]
+    with pytest.raises(UsageError, match="unknown error of 'label'"):
+        backward("recall", precision={"backward.label": 1})
+
+
+def test_shortcuts_are_the_edges_that_the_sweep_leaves_out():
+    def pairs(topology):
+        return {(edge.source, edge.target) for edge in defaults.shortcuts(topology)}
+
+    assert pairs(assembly()) == {("label", "pool"), ("pool", "pool"), ("label", "label")}
+    assert pairs(chain(2, more="recurrent h.2")) == {("h.2", "h.2")}
+    assert pairs(chain(2, "bidirectional")) == set()
+
+
+def test_sgd_is_plain():
+    settings = defaults.train_settings(assembly("train (weight_decay=0.5)"), optimizer="sgd")
+    assert (settings.momentum, settings.weight_decay, settings.schedule) == (0, 0, "constant")
+    assert set(defaults.lr_scales(assembly(), settings).values()) == {1}
+
+
+def test_an_item_with_gaps_is_classified_with_raised_precisions_whatever_its_batch():
+    net = Network(parse("sensory x[6], y[3]\nneurons h[5]\nbidirectional x -> h -> y"))
+    x = torch.rand(4, 6, generator=torch.Generator().manual_seed(0))
+    known = torch.arange(6) < torch.tensor([[6], [3], [6], [2]])
+
+    def inferred(**settings):
+        return net.infer(
+            {"x": x}, known={"x": known}, steps=100, tolerance=1e-3, **settings
+        ).prediction("y")
+
+    expected = inferred().where(known.all(1, keepdim=True), inferred(precision={"backward": 1}))
+    for batch in (1, 4):
+        torch.testing.assert_close(net.predict(x, known=known, batch=batch), expected)
