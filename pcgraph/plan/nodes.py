@@ -22,7 +22,17 @@ _serials = itertools.count()
 class Node:
     """`size` numbers: a row for each sample if `batched`, else one row that all samples share."""
 
-    __slots__ = ("args", "batched", "derived", "detail", "home", "op", "serial", "size", "varying")
+    __slots__ = (
+        "args",
+        "batched",
+        "derived",
+        "destination",
+        "detail",
+        "op",
+        "serial",
+        "size",
+        "varying",
+    )
 
     def __init__(
         self, op: str, args: tuple[Value, ...], size: int, batched: bool, detail: Any = None
@@ -31,7 +41,7 @@ class Node:
         self.serial = next(_serials)
         self.varying: bool = op == "variable" or any(node.varying for node in nodes_in(args))
         # The leaf whose memory this value should take over, if the old value is no longer needed.
-        self.home: Node | None = None
+        self.destination: Node | None = None
         self.derived: dict[Hashable, Node] = {}
 
     def __add__(self, other: Value) -> Value:
@@ -96,16 +106,16 @@ def given(key: Hashable, size: int) -> Node:
 def stored(tensor: Tensor) -> Node:
     """A contiguous tensor that outlives the run, such as a weight. It is read in place."""
     node = Node("stored", (), tensor.numel(), False, tensor)
-    node.home = node
+    node.destination = node
     return node
 
 
-def share() -> Node:
+def sample_weight() -> Node:
     """Each sample's share of a batch mean."""
     return Node("share", (), 1, True)
 
 
-def spread(value: Value, size: int) -> Node:
+def broadcast(value: Value, size: int) -> Node:
     """`value` with a full row for each sample."""
     if isinstance(value, Node) and value.batched and value.size == size:
         return value
@@ -114,16 +124,18 @@ def spread(value: Value, size: int) -> Node:
 
 def sum_neurons(value: Value, size: int) -> Value:
     """One number for each sample."""
-    return 0.0 if is_zero(value) else apply("sum_neurons", spread(value, size), size=1)
+    return 0.0 if is_zero(value) else apply("sum_neurons", broadcast(value, size), size=1)
 
 
 def max_neurons(value: Value, size: int) -> Value:
-    return apply("max_neurons", spread(value, size), size=1) if isinstance(value, Node) else value
+    return (
+        apply("max_neurons", broadcast(value, size), size=1) if isinstance(value, Node) else value
+    )
 
 
 def sum_samples(value: Value, size: int) -> Value:
-    """One number for each neuron. Multiply by `share()` first."""
-    return 0.0 if is_zero(value) else apply("sum_samples", spread(value, size), batched=False)
+    """One number for each neuron. Multiply by `sample_weight()` first."""
+    return 0.0 if is_zero(value) else apply("sum_samples", broadcast(value, size), batched=False)
 
 
 def if_less(left: Value, right: Value, then: Value, otherwise: Value) -> Value:
@@ -152,3 +164,6 @@ exp = _elementwise("exp", math.exp)
 log = _elementwise("log", math.log)
 tanh = _elementwise("tanh", math.tanh)
 erf = _elementwise("erf", math.erf)
+
+share, spread = sample_weight, broadcast
+Node.home = Node.destination  # type: ignore[attr-defined, misc]

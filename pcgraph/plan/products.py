@@ -26,9 +26,12 @@ class Rows:
         return isinstance(other, Rows) and self.columns is other.columns
 
 
-def _rounded(operand: Node, shape: Shape | None, summed_axis: int) -> Node:
-    """`operand` in bfloat16. The hardware wants neighbours along the summed axis in pairs."""
-    return apply("bfloat16", operand, detail=(shape, summed_axis))
+def _rounded(operand: Node, shape: Shape | None, axis: int, part: range | None = None) -> Node:
+    """`operand` in bfloat16, cut down to `part` along the `axis` that a product sums over."""
+    size = operand.size
+    if part is not None:
+        size = len(part) * (shape[1 - axis] if shape else 1)
+    return apply("bfloat16", operand, size=size, detail=(shape, axis, part))
 
 
 def product(
@@ -38,13 +41,24 @@ def product(
     *,
     transposed: bool = False,
     rounded: bool = False,
+    rows: range | None = None,
     columns: range | None = None,
-) -> Node:
-    """`matrix @ x` for each sample, or `matrix.T @ x`. Other than `columns` count as zeros."""
+) -> Value:
+    """`matrix @ x` for each sample, or `matrix.T @ x`.
+
+    Entries of the matrix outside `rows` and `columns` count as zeros, and cost nothing.
+    """
+    rows = range(shape[0]) if rows is None else rows
+    columns = range(shape[1]) if columns is None else columns
+    outputs, terms = (columns, rows) if transposed else (rows, columns)
+    if not (outputs and terms):
+        return 0.0
     if rounded:
-        assert columns is None  # they might part a pair
-        matrix, x = _rounded(matrix, shape, int(not transposed)), _rounded(x, None, 0)
-    return apply("product", matrix, x, size=shape[transposed], detail=(shape, transposed, columns))
+        matrix, x = _rounded(matrix, shape, int(not transposed), terms), _rounded(x, None, 0, terms)
+        shape = (len(terms), shape[1]) if transposed else (shape[0], len(terms))
+        terms = range(len(terms))
+    detail = (shape, transposed, outputs, terms)
+    return apply("product", matrix, x, size=shape[transposed], detail=detail)
 
 
 def outer(left: Node, right: Node, *, rounded: bool = False) -> Node:
@@ -85,6 +99,9 @@ def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool
     return apply("call", *args, size=size, batched=batched, detail=function)
 
 
-def held(function: Callable[..., Any], *args: Value) -> Node:
+def call_for_object(function: Callable[..., Any], *args: Value) -> Node:
     """As `call`, but the result may be any object. It stays in Python, for other calls to read."""
     return apply("held", *args, size=1, batched=False, detail=function)
+
+
+held = call_for_object

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pcgraph.plan.nodes import LEAVES, Node, Value, nodes_in, spread
+from pcgraph.plan.nodes import LEAVES, Node, Value, broadcast, nodes_in
 
 # What a loop hands from one step to the next.
 Carry = dict[Any, Value]
@@ -94,8 +94,12 @@ def _variable(*values: Value) -> Node:
     size = max((node.size for node in nodes), default=1)
     variable = Node("variable", (), size, any(node.batched for node in nodes))
     # Only a value that is computed to replace a stored tensor lets the loop write there.
-    homes = (node.home for node in nodes if node.args and node.home and node.home.op == "stored")
-    variable.home = next(homes, variable)
+    homes = (
+        node.destination
+        for node in nodes
+        if node.args and node.destination and node.destination.op == "stored"
+    )
+    variable.destination = next(homes, variable)
     return variable
 
 
@@ -112,7 +116,7 @@ def assemble(
         return [finish]
     start, step = _stage(loop.first, {}), _stage(loop.next, step_reports or {}, repeats=True)
     early = start.results + step.results
-    if any(variable.home is not variable for variable in loop.next):
+    if any(variable.destination is not variable for variable in loop.next):
         early += finish.results  # the loop overwrites stored tensors, so read them all before it
     start.nodes = [node for node in _ancestors(early) if not node.varying]
     done = set(start.nodes)
@@ -127,24 +131,26 @@ def _stage(
     assignments: dict[Node, Node] = {}
     taken: set[Value] = set()
     for leaf, value in assigned.items():
-        if isinstance(value, Node) and value.op in LEAVES and value.home is leaf.home:
+        if isinstance(value, Node) and value.op in LEAVES and value.destination is leaf.destination:
             continue
         # Each assignment gets a node of its own, computed in this stage, in the leaf's shape.
         if (
             not isinstance(value, Node)
             or value.op in LEAVES
             or value in taken
-            or value.home not in (None, leaf.home)
+            or value.destination not in (None, leaf.destination)
             or (value.size, value.batched) != (leaf.size, leaf.batched)
             or (repeats and not value.varying)
         ):
             value = Node("copy", (value,), leaf.size, leaf.batched)
             value.varying |= repeats
-        value.home = leaf.home
+        value.destination = leaf.destination
         assignments[leaf] = value
         taken.add(value)
     sizes = {key: value.size if isinstance(value, Node) else 1 for key, value in reports.items()}
-    return Stage(assignments, {key: spread(reports[key], sizes[key]) for key in reports}, repeats)
+    return Stage(
+        assignments, {key: broadcast(reports[key], sizes[key]) for key in reports}, repeats
+    )
 
 
 def _ancestors(results: Iterable[Node]) -> list[Node]:

@@ -26,25 +26,38 @@ def _onednn_works() -> bool:
         return False
 
 
+def _is_packed(matrix: Tensor) -> bool:
+    return matrix.is_contiguous() or matrix.T.is_contiguous()
+
+
 def linear(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`. On AMD processors oneDNN is twice as fast as the MKL behind `torch.mm`."""
     if x.dtype == torch.bfloat16:
         return (x @ weight.T).float()
     large = x.numel() * len(weight) >= _SMALLEST_FOR_ONEDNN
     if large and x.is_cpu and x.dtype == torch.float32 and _onednn_works():
-        return _onednn_linear(x, weight)
+        # Given a slice of a matrix, oneDNN falls back on a loop that is hundreds of times slower.
+        return _onednn_linear(*(m if _is_packed(m) else m.contiguous() for m in (x, weight)))
     return x @ weight.T
 
 
-def product(how: tuple[Shape, bool, range | None], matrix: Tensor, x: Tensor) -> Tensor:
-    shape, transposed, columns = how
-    matrix = matrix.view(shape)
-    if columns is None:
-        return linear(x, matrix.T if transposed else matrix)
-    part = slice(columns.start, columns.stop)
-    if transposed:
-        return functional.pad(linear(x, matrix[:, part].T), (part.start, shape[1] - part.stop))
-    return linear(x[:, part], matrix[:, part])
+def rounded(how: tuple[Shape | None, int, range | None], operand: Tensor) -> Tensor:
+    shape, axis, part = how
+    if part is not None and shape is not None:
+        return operand.view(shape).narrow(axis, part.start, len(part)).bfloat16().flatten()
+    return (operand if part is None else operand[:, part.start : part.stop]).bfloat16()
+
+
+def product(how: tuple[Shape, bool, range, range], matrix: Tensor, x: Tensor) -> Tensor:
+    shape, transposed, outputs, terms = how
+    matrix = matrix.view(shape).T if transposed else matrix.view(shape)
+    size, width = matrix.shape
+    if len(terms) < width:
+        x, matrix = x[:, terms.start : terms.stop], matrix[:, terms.start : terms.stop]
+    if len(outputs) == size:
+        return linear(x, matrix)
+    part = linear(x, matrix[outputs.start : outputs.stop])
+    return functional.pad(part, (outputs.start, size - outputs.stop))
 
 
 def sparse_product(rows: Rows, values: Tensor, x: Tensor) -> Tensor:

@@ -31,11 +31,11 @@ _PLAIN: dict[str, Callable[..., Tensor]] = {
     "max_neurons": lambda x: x.amax(1, keepdim=True),
     "sum_samples": lambda x: x.sum(0),
     "by_sample": lambda x: x,
-    "bfloat16": Tensor.bfloat16,
     "outer": lambda left, right: linear(left.T, right.T).flatten(),
 }
 # These take the node's detail first.
 _DETAILED: dict[str, Callable[..., Tensor]] = {
+    "bfloat16": torch_products.rounded,
     "product": torch_products.product,
     "gram": lambda shape, a, b: linear(a.view(-1, shape[0]).T, b.view(-1, shape[1]).T).flatten(),
     "sparse_product": torch_products.sparse_product,
@@ -70,7 +70,7 @@ class TorchRunner:
                     del values[arg]
             reports = {key: values[node] for key, node in stage.reports.items()}
             for leaf, node in stage.assignments.items():
-                if leaf.home is not None and leaf.home.op == "stored":
+                if leaf.destination is not None and leaf.destination.op == "stored":
                     values[leaf].copy_(values[node])
                 else:
                     values[leaf] = values[node]
@@ -83,8 +83,12 @@ class TorchRunner:
         stage = self._stages[index]
         needs = stage.needs
         for leaf in needs.union(stage.assignments):
-            if leaf.op in ("stored", "variable") and leaf.home and leaf.home.op == "stored":
-                self._fixed[leaf] = leaf.home.detail.view(-1)
+            if (
+                leaf.op in ("stored", "variable")
+                and leaf.destination
+                and leaf.destination.op == "stored"
+            ):
+                self._fixed[leaf] = leaf.destination.detail.view(-1)
         alive: set[Value] = {*stage.results, *needs}
         alive.update(*(later.needs for later in self._stages[index + 1 :]))
         calls = []
@@ -109,7 +113,7 @@ class TorchRunner:
                     memory_format=torch.contiguous_format
                 )
             case "bfloat16" if not self._has_bfloat16:
-                return lambda value: value.bfloat16().float()
+                return lambda value: torch_products.rounded(node.detail, value).float()
             case op if op in _PLAIN:
                 return _PLAIN[op]
         return partial(_DETAILED[node.op], node.detail)

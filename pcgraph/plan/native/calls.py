@@ -52,8 +52,13 @@ class Calls:
         return rows, _parts(columns, 2), _parts(columns, 2)
 
     def _unrounded(self, node: Node) -> tuple[int, int, int]:
-        shape = node.detail[0]
-        return (shape[0], shape[1], shape[1]) if shape else self._layout(nodes_in(node.args)[0])
+        shape, axis, part = node.detail
+        rows, columns, stride = (
+            (*shape, shape[1]) if shape else self._layout(nodes_in(node.args)[0])
+        )
+        if part is None:
+            return rows, columns, stride
+        return (rows, len(part), stride) if axis else (len(part), columns, stride)
 
     def size(self, node: Node) -> int:
         """What `node` needs of memory: rows of a panel if it is batched, else words."""
@@ -110,26 +115,24 @@ class Calls:
         rows, columns, stride = self._unrounded(node)
         axis, target_row = node.detail[1], self._layout(node)[2] * BYTES
         tasks, part, advance = self.panels, rows, 0
-        write, read = _by_panel(target), _by_panel(source)
+        first = node.detail[2].start * (1 if axis else stride) * BYTES if node.detail[2] else 0
+        write, read = _by_panel(target), _by_panel(source, first)
         if not node.batched:
             tasks, part = self._split(rows, 2)
             write = Operand(target, 0, part // (2 - axis) * target_row)
-            read, advance = Operand(source, 0, part * stride * BYTES), part
+            read, advance = Operand(source, first, part * stride * BYTES, contained=not first), part
         shape = [rows, part, advance, columns, stride * BYTES, target_row]
         self.tape.add(dense.pair(axis), tasks, [write], [read], shape)
 
     def product(self, node: Node, target: Buffer, matrix: Buffer, x: Buffer) -> None:
-        (_, transposed, columns), (weights, source) = node.detail, nodes_in(node.args)
-        rows, terms = range(node.size), range(self._layout(source)[0])
-        if columns is not None and transposed:
-            for outside in (rows[: columns.start], rows[columns.stop :]):
-                if outside:
-                    self._block(node, (target, matrix, x), outside, range(0), False, by_rows=False)
-            rows = columns
-        elif columns is not None:
-            terms = columns
+        (_, transposed, rows, terms), (weights, source) = node.detail, nodes_in(node.args)
+        if weights.op == "bfloat16":
+            terms = range(source.size - source.size // 2)  # two to a word
+        for outside in (range(rows.start), range(rows.stop, node.size)):
+            if outside:
+                self._block(node, (target, matrix, x), outside, range(0), False, by_rows=False)
         # Weights that each thread has just updated its own rows of are best left where they are.
-        fresh = weights.op != "stored" and weights.home and not transposed
+        fresh = weights.op != "stored" and weights.destination and not transposed
         by_rows = self._by_rows(
             len(rows) * len(terms), wanted=bool(fresh) and len(terms) > 2 * self.width
         )
@@ -151,7 +154,7 @@ class Calls:
         by_rows: bool,
     ) -> None:
         """Some `terms` of the sums for some `rows` of a product."""
-        (shape, transposed, _), weights = node.detail, nodes_in(node.args)[0]
+        (shape, transposed, *_), weights = node.detail, nodes_in(node.args)[0]
         (target, matrix, x), paired = buffers, weights.op == "bfloat16"
         stride = (self._layout(weights)[2] if paired else shape[1]) * BYTES
         a_row, a_step = (BYTES, stride) if transposed else (stride, BYTES)
@@ -167,7 +170,7 @@ class Calls:
             self.tape.add(code, self.panels, *operands, [len(rows), len(rows), 0, *rest])
             return
         tasks, part = self._split(len(rows), 1)
-        a = Operand(matrix, in_a, part * a_row, contained=not transposed)
+        a = Operand(matrix, in_a, part * a_row, contained=not (transposed or rows.start))
         for panel in range(self.panels):
             c, b = _in_panel(target, panel, in_c, part * self.row), _in_panel(x, panel, in_b)
             self.tape.add(code, tasks, [c], [a, b], [len(rows), part, part, *rest])

@@ -43,7 +43,7 @@ class Memory:
             if value not in self._places:
                 self._places[value] = self.wrap(torch.tensor(value, dtype=torch.float32))
         elif value.op in ("stored", "variable"):
-            return self.home(value)
+            return self.destination(value)
         return self._places[value]
 
     @staticmethod
@@ -64,8 +64,8 @@ class Memory:
             self._scratch[position, size] = self.wrap(rows[: self.batch])
         return self._scratch[position, size]
 
-    def home(self, node: Node) -> Buffer:
-        leaf = node.home
+    def destination(self, node: Node) -> Buffer:
+        leaf = node.destination
         assert leaf is not None
         if leaf not in self._homes:
             stored = leaf.op == "stored"
@@ -79,8 +79,12 @@ class Memory:
 
     def place(self, node: Node, size: int, *, lasting: bool) -> None:
         """Put `node` in its home if that is vacant and the node is not to outlast it."""
-        if node.home is not None and not lasting and self.home(node) not in self._tenants:
-            return self.occupy(node, self.home(node))
+        if (
+            node.destination is not None
+            and not lasting
+            and self.destination(node) not in self._tenants
+        ):
+            return self.occupy(node, self.destination(node))
         kind = (node.batched, size)
         buffer = self._spare[kind].pop() if self._spare[kind] else self.new(*kind)
         self._borrowed[buffer] = kind

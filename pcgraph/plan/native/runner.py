@@ -100,16 +100,16 @@ class NativeRunner:
         kept.update(stage.results)
         for leaf in needs | (needed_later - replaced):
             if leaf.op == "stored" or (leaf.op == "variable" and leaf in needs):
-                memory.occupy(leaf, memory.home(leaf))
+                memory.occupy(leaf, memory.destination(leaf))
 
         for each in passes:
             dying = [n for n in nodes_in(each.inputs) if last_reader[n] is each and n not in kept]
             self._compute(each, dying, needed_later, calls, recording)
         self._report(stage, calls, recording)
         for leaf, node in stage.assignments.items():
-            if memory[node] is not memory.home(leaf):
+            if memory[node] is not memory.destination(leaf):
                 copy = Node("copy", (node,), node.size, node.batched)
-                calls.elementwise(Pass([copy], [copy]), [memory.home(leaf)])
+                calls.elementwise(Pass([copy], [copy]), [memory.destination(leaf)])
         for node in stage.results:
             if node not in needed_later and node not in needs:
                 memory.release(node)
