@@ -56,7 +56,17 @@ Out = Annotated[
     Path | None, Option(help="A new or empty folder.", show_default="a new one under runs/")
 ]
 Target = Annotated[str | None, option(DATA, "Whether numeric labels are classes or numbers.")]
-Items = Annotated[int | None, option(DATA, "Train on the first N items.")]
+Items = Annotated[int | None, option(DATA, "Train on a stratified sample of N items.")]
+First = Annotated[bool, option(DATA, "Take the first N items instead of a sample.", "--first")]
+Ignore = Annotated[
+    list[str] | None, option(DATA, "Leave this column out. Repeatable.", metavar="COLUMN")
+]
+Words = Annotated[
+    list[str] | None, option(DATA, "Read this column as categories. Repeatable.", metavar="COLUMN")
+]
+Numbers = Annotated[
+    list[str] | None, option(DATA, "Read this column as numbers. Repeatable.", metavar="COLUMN")
+]
 Epochs = Annotated[int | None, option(TRAINING, "Overrides the file's epochs.")]
 Resume = Annotated[bool, option(TRAINING, "Go on with what this same command began.", "--resume")]
 Keep = Annotated[float | None, option(QUERIES, "The share of each input shown.")]
@@ -68,7 +78,7 @@ Products = Annotated[str, option(ENGINE, "float32 or bfloat16.")]
 ValidationData = Annotated[
     str | None, option(DATA, "Items to score on.", show_default="a fifth of the training items")
 ]
-ValidationItems = Annotated[int | None, option(DATA, "Score on the first N validation items.")]
+ValidationItems = Annotated[int | None, option(DATA, "Score on a sample of N validation items.")]
 Workers = Annotated[
     int | None,
     option(WORKERS, "Trials at once; 0 runs them in this process.", show_default="one a core"),
@@ -94,12 +104,13 @@ def params_of(
 
 
 def sized_topology(
-    source: str, settings: list[str] | None, data: str | None, label: str | None
+    source: str, settings: list[str] | None, data: str | None, **columns: Any
 ) -> "Topology":
     """The topology with every shape known: from the file, the data, or else as for MNIST."""
     from pcgraph import language
 
     params = params_of(settings)
+    columns = {name: value for name, value in columns.items() if value}
     if is_saved_model(source):
         from pcgraph.network import Network
 
@@ -109,9 +120,9 @@ def sized_topology(
     if data is not None:
         from pcgraph.data import Encoding, load
 
-        shapes = Encoding.fit(load(data, label=label)[0], topology.groups.values()).shapes
-    elif label is not None:
-        raise UsageError("--label has no effect without --data")
+        shapes = Encoding.fit(load(data, **columns)[0], topology.groups.values()).shapes
+    elif columns:
+        raise UsageError(f"--{next(iter(columns))} has no effect without --data")
     else:
         shapes = {
             name: _MNIST_LABEL if name == topology.label else _MNIST_IMAGE for name in waiting

@@ -20,6 +20,9 @@ def check(
     plan: Annotated[bool, Option("--plan", help="Show how each edge is stored, and why.")] = False,
     data: arguments.Data = None,
     label: arguments.Label = None,
+    ignore: arguments.Ignore = None,
+    words: arguments.Words = None,
+    numbers: arguments.Numbers = None,
     backend: arguments.Backend = "auto",
 ) -> None:
     """Report a topology's mistakes, or its groups, edges, parameters and memory."""
@@ -27,7 +30,9 @@ def check(
         from pcgraph import defaults
         from pcgraph.experiment.size import weights_and_biases
 
-        topology = arguments.sized_topology(source, settings, data, label)
+        topology = arguments.sized_topology(
+            source, settings, data, label=label, ignore=ignore, words=words, numbers=numbers
+        )
         _show_groups(topology)
         _show_edges(topology, backend, plan)
         weights, biases = weights_and_biases(topology)

@@ -18,12 +18,17 @@ def draw(
     seed: Annotated[int, Option(min=0, help="Of the random masks.")] = 0,
     data: arguments.Data = None,
     label: arguments.Label = None,
+    ignore: arguments.Ignore = None,
+    words: arguments.Words = None,
+    numbers: arguments.Numbers = None,
 ) -> None:
     """Draw a topology's graph and its block mask."""
     with console.reporting():
         from pcgraph import drawing
 
-        topology = arguments.sized_topology(source, settings, data, label)
+        topology = arguments.sized_topology(
+            source, settings, data, label=label, ignore=ignore, words=words, numbers=numbers
+        )
         path = drawing.draw(topology, out or _unused_name(Path(source).stem), seed)
         console.say(f"the drawing is in {path}")
 

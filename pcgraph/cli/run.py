@@ -47,9 +47,13 @@ def run(
         bool, option(DATA, "Score on a fifth of the training items, as sweep does.", "--validate")
     ] = False,
     label: arguments.Label = None,
+    ignore: arguments.Ignore = None,
+    words: arguments.Words = None,
+    numbers: arguments.Numbers = None,
     target: arguments.Target = None,
     items: arguments.Items = None,
-    test_items: Annotated[int | None, option(DATA, "Test on the first N items.")] = None,
+    test_items: Annotated[int | None, option(DATA, "Test on a sample of N items.")] = None,
+    first: arguments.First = False,
     epochs: arguments.Epochs = None,
     eval_every: Annotated[
         int | None, option(TRAINING, "Score the first mode every N epochs.")
@@ -99,9 +103,9 @@ def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
 
     if resume and job.trainer is None:
         raise UsageError("--resume goes with the command that began the run, not with a model")
-    folder = RunFolder.chosen(out, Path(str(job.source)).stem, resume)
-    _introduce(job)
-    _carry_out(job, folder)
+    with RunFolder.chosen(out, Path(str(job.source)).stem, resume) as folder:
+        _introduce(job)
+        _carry_out(job, folder)
     if as_json:
         print(json.dumps(job.metrics))
     else:

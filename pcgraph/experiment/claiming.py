@@ -1,5 +1,6 @@
 """Claiming a folder for a run or a search: a new one, or an earlier one to resume in."""
 
+import gc
 import logging
 import re
 from contextlib import suppress
@@ -7,6 +8,8 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import ClassVar, Self
+
+from filelock import FileLock, Timeout
 
 from pcgraph.errors import UsageError
 from pcgraph.experiment.log import RunLog
@@ -20,13 +23,27 @@ class _Taken(UsageError):
 
 
 class Folder:
-    """A folder belongs to the run that created its log, so that no run overwrites another."""
+    """A folder belongs to the run that created its log, so that no run overwrites another.
+
+    A claimed folder is locked until `close`, the end of a `with` block or the end of the process.
+    """
 
     LOG: ClassVar[str]
+    LOCK = ".run.lock"
 
     def __init__(self, path: Path, resumed: bool) -> None:
         self.path, self.resumed = path, resumed
         self.log = RunLog(path / self.LOG)
+        self._lock = FileLock(path / self.LOCK, blocking=False, thread_local=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._lock.release()
 
     def can_resume(self) -> bool:
         return self.log.path.exists()
@@ -47,6 +64,8 @@ class Folder:
         folder = cls(path, resumed=resume and (path / cls.LOG).is_file())
         try:
             if folder.resumed:
+                gc.collect()  # frees the lock of a search that did not close its folder
+                folder._lock.acquire()
                 folder.log.mend()
                 for leftover in path.glob(f".*{files.PARTIAL}"):
                     leftover.unlink()
@@ -57,6 +76,9 @@ class Folder:
             if any(not entry.name.startswith(".") for entry in path.iterdir()):
                 raise FileExistsError
             folder.log.path.touch(exist_ok=False)
+            folder._lock.acquire()
+        except Timeout:
+            raise _Taken(f"a run or a search is still running in {path}") from None
         except FileExistsError:
             other = ", or add --resume to go on with its run" if folder.can_resume() else ""
             raise _Taken(

@@ -10,6 +10,7 @@ from pcgraph.errors import UsageError, unknown
 from pcgraph.topology import options
 
 Source = str | os.PathLike[str] | Dataset | None
+COLUMN_OPTIONS = ("ignore", "words", "numbers")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +23,13 @@ class RunOptions:
     test_data: Source = None
     validate: bool = False
     label: str | None = None
+    ignore: Sequence[str] = ()
+    words: Sequence[str] = ()
+    numbers: Sequence[str] = ()
     target: Literal["classes", "numbers"] | None = None
     items: int | None = None
     test_items: int | None = None
+    first: bool = False
     test_batch: int | None = None
     epochs: int | None = None
     eval_every: int | None = None
@@ -39,6 +44,11 @@ class RunOptions:
     products: str = "float32"
 
     def __post_init__(self) -> None:
+        for name in COLUMN_OPTIONS:
+            given = getattr(self, name) or ()
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        if self.first and self.items is None and self.test_items is None:
+            raise UsageError("--first has no effect without a number of items, as in --items 100")
         for name in ("items", "test_items", "test_batch", "samples"):
             if getattr(self, name) is not None:
                 options.count(getattr(self, name), flag(name))
@@ -64,6 +74,13 @@ class RunOptions:
         built_in = {name: name for name in (*options.MODES, "all")}
         names = filter(None, map(str.strip, listed))
         return list(dict.fromkeys(built_in.get(name.lower(), name) for name in names))
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What the user said of a table's columns, as keywords of `data.load` and `data.read`."""
+        return {
+            name: value for name in ("label", *COLUMN_OPTIONS) if (value := getattr(self, name))
+        }
 
     @property
     def engine(self) -> dict[str, Any]:

@@ -178,5 +178,6 @@ def run(
         job.train(callbacks)
         job.outcomes = dict(job.answers())
     else:
-        RunFolder.claim(Path(out), resume).record(job, callbacks)
+        with RunFolder.claim(Path(out), resume) as folder:
+            folder.record(job, callbacks)
     return job

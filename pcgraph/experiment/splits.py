@@ -1,6 +1,7 @@
 """The items that a run trains on, and those that it is scored on."""
 
 import logging
+from typing import Any
 
 from pcgraph import data
 from pcgraph.data import Dataset
@@ -16,13 +17,14 @@ def training_data(options: RunOptions, labelled: bool) -> tuple[Dataset, Dataset
 
     `labelled` is whether the network has a label, which decides the mode if none is asked for.
     """
-    source, label, seed = options.data, options.label, options.seed or 0
+    source, columns, seed = options.data, options.columns, options.seed or 0
+    label = options.label
     if options.test_data is not None:
-        return read(source, label, "train"), read_new(options.test_data, label, label)
+        return read(source, part="train", **columns), read_new(options.test_data, label, label)
     asked = set(options.asked_modes)
     if not (asked.difference(OF_TRAINED_ITEMS) if asked else labelled):
-        return read(source, label, "train"), None
-    train, test = split(source, label, seed)
+        return read(source, part="train", **columns), None
+    train, test = split(source, seed=seed, **columns)
     return validation_split(train, seed) if options.validate else (train, test)
 
 
@@ -38,8 +40,10 @@ def first(dataset: Dataset | None, count: int | None, option: str) -> Dataset | 
     return dataset.take(slice(count))
 
 
-def read(source: Source, label: str | None, part: str = "test") -> Dataset:
-    return source if isinstance(source, Dataset) else data.read(source, label=label, part=part)
+def read(source: Source, label: str | None = None, part: str = "test", **columns: Any) -> Dataset:
+    if isinstance(source, Dataset):
+        return source
+    return data.read(source, label=label, part=part, **columns)
 
 
 def read_new(source: Source, label: str | None, trained_label: str | None) -> Dataset:
@@ -52,7 +56,9 @@ def read_new(source: Source, label: str | None, trained_label: str | None) -> Da
         return read(source, None)
 
 
-def split(source: Source, label: str | None, seed: int) -> tuple[Dataset, Dataset]:
+def split(
+    source: Source, label: str | None = None, seed: int = 0, **columns: Any
+) -> tuple[Dataset, Dataset]:
     if isinstance(source, Dataset):
         return data.split(source, seed=seed)
-    return data.load(source, label=label, seed=seed)
+    return data.load(source, label=label, seed=seed, **columns)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import pcgraph
 from pcgraph import Network, Trainer
 from pcgraph.experiment.runner import Run
 from pcgraph.learning import checkpoints
@@ -103,6 +104,19 @@ def test_resume_leaves_a_finished_run_and_a_foreign_folder_alone(pcg):
     assert "other settings" in pcg(f"{RUN} --out out --resume --epochs 9").err
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
     assert "never overwrites" in pcg(f"{RUN} --out . --resume").err
+
+
+def test_a_folder_that_is_being_written_cannot_be_resumed(pcg):
+    endings = []
+
+    def resume(trainer, epoch):
+        endings.append(pcg(f"{RUN} --epochs 1 --out out --resume"))
+
+    data = {"data": "train.npz", "test_data": "test.npz"}
+    pcgraph.run("both.pct", **data, epochs=1, out="out", callbacks=[resume])
+    assert [ending.code for ending in endings] == [2]
+    assert "still running in out" in endings[0].err
+    assert "had finished" in pcg(f"{RUN} --epochs 1 --out out --resume").err
 
 
 def test_a_full_disk_exits_1_and_leaves_the_last_checkpoint(pcg, monkeypatch):
