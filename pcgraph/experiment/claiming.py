@@ -1,8 +1,8 @@
 """Claiming a folder for a run or a search: a new one, or an earlier one to resume in."""
 
-import gc
 import logging
 import re
+import sys
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -52,6 +52,8 @@ class Folder:
     def chosen(cls, path: Path | None, name: str, resume: bool) -> Self:
         """The folder at `path` or, without one, under runs/."""
         folder = cls.under_runs(name, resume) if path is None else cls.claim(path, resume)
+        if "FileLock" in vars(sys.modules[cls.__module__]):
+            folder.close()  # a subclass with a lock of its own does not close this one
         if resume and not folder.resumed:
             logging.getLogger("pcgraph").info(
                 "there is no run to resume, so this one starts afresh"
@@ -64,7 +66,6 @@ class Folder:
         folder = cls(path, resumed=resume and (path / cls.LOG).is_file())
         try:
             if folder.resumed:
-                gc.collect()  # frees the lock of a search that did not close its folder
                 folder._lock.acquire()
                 folder.log.mend()
                 for leftover in path.glob(f".*{files.PARTIAL}"):
