@@ -31,6 +31,7 @@ class Group:
     field: str | tuple[str, ...] | None = None
     range: tuple[float, float] = (0.0, 1.0)
     top_k: float = 1.0
+    names: tuple[str, ...] | None = None  # of its neurons, in order
     pending_shape: Shape | None = None  # as written, if it uses the size of a waiting group
 
     @property
