@@ -103,6 +103,24 @@ def test_two_idx_sets_in_one_folder_are_not_mixed(tmp_path):
         data.load(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("stems", "unused"),
+    [
+        (["train-", "val-"], None),
+        (["", "dev."], None),
+        (["train/", "testing/"], None),
+        (["digits-train-", "digits-test-", "digits-valid-"], "digits-valid*"),
+    ],
+)
+def test_idx_parts_under_other_names(tmp_path, caplog, stems, unused):
+    for stem, rows in zip(stems, (slice(4), slice(4, 6), slice(1)), strict=False):
+        path = tmp_path / f"{stem}images-idx3-ubyte"
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(idx_bytes(IMAGES[rows]))
+    assert [len(part) for part in data.load(tmp_path)] == [4, 2]
+    assert unused in caplog.text if unused else not caplog.text
+
+
 def test_cifar_batches(tmp_path):
     images = pictures(6, 32, 32, 3)
     for place, name in enumerate(("data_batch_1", "data_batch_2", "test_batch")):
@@ -139,6 +157,43 @@ def test_npz_with_its_own_test_part(tmp_path, label):
     np.savez(tmp_path / "d.npz", **parts, y_test=LABELS[4:])
     train, test = data.load(tmp_path / "d.npz", label=label)
     assert (train.labels.tolist(), test.labels.tolist()) == ([0, 1, 2, 0], [1, 2])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "x_train y_train x_val y_val",
+        "X_train Y_train X_valid Y_valid",
+        "training_images training_labels validation_images validation_labels",
+        "trainX trainY devX devY",
+        "Xtr Ytr Xte Yte",
+        "train_set_x train_set_y test_set_x test_set_y",
+        "trainscan trainkind testscan testkind",
+        "train train_labels test test_labels",
+        "x y x_test y_test",
+        "values_train interval_train values_holdout interval_holdout",
+    ],
+)
+def test_npz_parts_under_other_names(tmp_path, caplog, keys):
+    arrays = IMAGES[:4], LABELS[:4], IMAGES[4:], LABELS[4:]
+    np.savez(tmp_path / "d.npz", **dict(zip(keys.split(), arrays, strict=True)))
+    train, test = data.load(tmp_path / "d.npz")
+    assert np.array_equal(test.fields[test.inputs[0]], IMAGES[4:])
+    assert (train.labels.tolist(), test.labels.tolist()) == ([0, 1, 2, 0], [1, 2])
+    assert not caplog.text
+
+
+def test_no_array_of_an_npz_is_dropped_silently(tmp_path, caplog):
+    parts = {"x_train": IMAGES[:3], "x_val": IMAGES[3:4], "x_test": IMAGES[4:]}
+    np.savez(tmp_path / "d.npz", **parts, mean=IMAGES[0])
+    assert [len(part) for part in data.load(tmp_path / "d.npz")] == [3, 2]
+    assert "left out 'x_val', 'mean'" in caplog.text
+    np.savez(tmp_path / "d.npz", x=IMAGES, y=LABELS, x_more=IMAGES[:2], version=2)
+    assert len(data.read(tmp_path / "d.npz")) == 6
+    assert "left out 'x_more', 'version'" in caplog.text
+    np.savez(tmp_path / "d.npz", x_train=IMAGES, x_val=IMAGES, x_dev=IMAGES)
+    with pytest.raises(DataError, match="each of 'x_val', 'x_dev' is named as the validation part"):
+        data.load(tmp_path / "d.npz")
 
 
 @pytest.mark.parametrize(

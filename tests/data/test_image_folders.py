@@ -1,12 +1,16 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from pcgraph import data
+from pcgraph.data.readers import pixels as pixel_reader
 from pcgraph.errors import DataError
 from tests.data.helpers import fit, pictures
 
-GREY = pictures(4, 6, 5)
+GREY, COLOUR = pictures(4, 6, 5), pictures(6, 5, 3)
 NAMES = ["cat/1.png", "cat/2.PNG", "dog/1.bmp", "dog/more/2.png"]
 
 
@@ -30,10 +34,79 @@ def test_stray_files_change_nothing(tmp_path, inside):
     assert items.ids.tolist() == NAMES
 
 
-def test_train_and_test_folders(tmp_path):
-    write(tmp_path, ["train/a/1.png", "train/b/1.png", "test/b/1.png", "test/b/2.png"])
+def lay_out(folder, leaves):
+    """One image in each of the folders `leaves`."""
+    names = [f"{leaf}/{number}.png" for number, leaf in enumerate(leaves.split())]
+    write(folder, names, pictures(len(names), 3, 3))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        "train/{} test/{}",
+        "seg_train/{} seg_test/{}",
+        "archive/seg_train/seg_train/{} archive/seg_test/seg_test/{}",
+        "train/{} dev/{}",
+        "Training/{} Testing/{}",
+        "train_set/{} valid/{}",
+        "training_set/training_set/{} test_set/{}",
+        "TrainData/{} ValData/{}",
+        "train2017/{} val2017/{}",
+        "scans-TRAIN/{} clinic-EVAL/{}",
+        "{}/train {}/test",
+    ],
+)
+def test_parts_are_never_classes(tmp_path, caplog, parts):
+    first, second = parts.split()
+    leaves = first.format("car"), first.format("train"), second.format("train")
+    lay_out(tmp_path, " ".join(leaves))
     train, test = data.load(tmp_path)
-    assert (train.labels.tolist(), test.labels.tolist()) == (["a", "b"], ["b", "b"])
+    assert (train.labels.tolist(), test.labels.tolist()) == (["car", "train"], ["train"])
+    assert not caplog.text
+
+
+def test_further_folders_beside_the_parts_are_reported(tmp_path, caplog):
+    lay_out(tmp_path, "seg_train/a seg_train/b seg_test/a seg_val/b seg_pred/seg_pred")
+    train, test = data.load(tmp_path)
+    assert (train.labels.tolist(), test.labels.tolist()) == (["a", "b"], ["a"])
+    assert "left out 'seg_val', 'seg_pred'" in caplog.text
+
+
+@pytest.mark.parametrize("test", ["test", "test1/test1", "val/images"])
+def test_a_test_part_may_have_no_labels(tmp_path, test):
+    lay_out(tmp_path, f"train/a train/b {test} {test}")
+    assert [(len(part), part.label) for part in data.load(tmp_path)] == [(2, "label"), (2, None)]
+
+
+@pytest.mark.parametrize(
+    "leaves",
+    [
+        "car plane train",
+        "car train",
+        "bullet_train test_tube",
+        "devil latest train valley",
+        "car/red car/blue train/steam train/diesel",
+        "apple bus cat test train",
+    ],
+)
+def test_classes_may_be_named_like_parts(tmp_path, caplog, leaves):
+    lay_out(tmp_path, leaves)
+    assert data.read(tmp_path).labels.tolist() == [leaf.split("/")[0] for leaf in leaves.split()]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("leaves", "cause"),
+    [
+        ("car test train", "whether 'car', 'test', 'train' are classes or parts"),
+        ("train/a train/b unseen/a unseen/b", "whether 'train', 'unseen' are classes or parts"),
+        ("trainA trainB testA testB", "each of 'trainA', 'trainB' is named as the train part"),
+    ],
+)
+def test_an_ambiguous_layout_is_refused_with_its_cause(tmp_path, leaves, cause):
+    lay_out(tmp_path, leaves)
+    with pytest.raises(DataError, match=cause):
+        data.load(tmp_path)
 
 
 def test_a_flat_folder_has_no_labels(tmp_path):
@@ -48,10 +121,9 @@ def test_folder_names_are_always_classes(tmp_path, classes):
     assert sorted(fit(data.read(tmp_path)).classes) == sorted(classes)
 
 
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "I;16"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P"])
 def test_grey_saved_in_any_mode_is_grey(tmp_path, mode):
-    deep = Image.fromarray(GREY[0].astype(np.uint16) * 257)
-    (deep if mode == "I;16" else Image.fromarray(GREY[0]).convert(mode)).save(tmp_path / "a.png")
+    Image.fromarray(GREY[0]).convert(mode).save(tmp_path / "a.png")
     assert np.array_equal(data.read(tmp_path).fields["input"], GREY[:1])
 
 
@@ -63,17 +135,121 @@ def test_one_colour_image_makes_all_colour(tmp_path):
     assert np.array_equal(images[[0, 2], :, :, 2], GREY[[0, 2]])
 
 
-def test_a_photo_is_turned_upright(tmp_path):
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_a_photo_is_turned_upright(tmp_path, name):
     exif = Image.Exif()
     exif[0x0112] = 6  # to be turned clockwise
-    Image.fromarray(np.rot90(GREY[0])).save(tmp_path / "a.png", exif=exif)
-    assert np.array_equal(data.read(tmp_path).fields["input"][0], GREY[0])
+    Image.fromarray(np.rot90(COLOUR)).save(tmp_path / name, exif=exif)
+    assert np.array_equal(data.read(tmp_path).fields["input"][0], COLOUR)
 
 
-def test_bad_images_are_named(tmp_path):
-    write(tmp_path, images=[*GREY[:3], pictures(7, 5)])
-    with pytest.raises(DataError, match=r"2.png is 5 x 7 pixels, but .*1.png is 5 x 6"):
+def only_image(path):
+    (pixels,) = data.read(path).fields["input"]
+    return pixels
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "step"),
+    [
+        ("a.png", "u2", 1),
+        ("a.pgm", "u2", 3),
+        ("a.tif", ">u2", 300),
+        ("a.tif", "i4", -20_000),
+        ("a.tif", "f4", 1e-3),
+    ],
+)
+def test_deep_images_keep_their_values(tmp_path, name, dtype, step):
+    values = (GREY[0].astype(float) * step).astype(dtype)
+    write(tmp_path, [name], [values])
+    np.testing.assert_array_equal(only_image(tmp_path), values.astype(dtype[-2:]), strict=True)
+
+
+def test_unsigned_32_bit_values_do_not_wrap(tmp_path):
+    values = GREY[0].astype(np.uint32) * 20_000_000
+    write(tmp_path, ["a.tif"], [values.view(np.int32)])
+    signed, unsigned = (struct.pack("<HHIH", 339, 3, 1, sample_format) for sample_format in (2, 1))
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes().replace(signed, unsigned))
+    assert np.array_equal(only_image(tmp_path), values)
+
+
+@pytest.mark.parametrize(("colour_type", "channels"), [(2, 3), (6, 4), (4, 2)])
+def test_16_bit_colour_keeps_its_low_bytes(tmp_path, colour_type, channels):
+    values = pictures(6, 5, channels).astype(">u2") * np.uint16(3)
+    if channels != 3:
+        values[..., -1] = 65535
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    header = struct.pack(">IIBBxxx", 5, 6, 16, colour_type)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    assert np.array_equal(only_image(tmp_path), values[..., : 3 if channels > 2 else 1].squeeze())
+
+
+def test_mixed_depths_share_one_white(tmp_path, caplog):
+    grey = GREY[0]
+    write(
+        tmp_path, ["a.png", "b.png", "c.tif"], [grey, grey * np.uint16(257), grey / np.float32(255)]
+    )
+    assert np.allclose(data.read(tmp_path).fields["input"], grey * 257.0)
+    assert "white is 65535" in caplog.text
+    write(tmp_path, ["c.tif"], [grey - np.int32(1000)])
+    with pytest.raises(DataError, match=r"c.tif is among int32 images .* share no scale"):
         data.read(tmp_path)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(
+    ("inks", "ground"), [((0, 0), 255), ((255, 255), 0), ((240, 250), 0), ((0, 255), 128)]
+)
+def test_strokes_on_a_transparent_ground_stay_visible(tmp_path, mode, inks, ground):
+    strokes = np.diag([1, 1, 1, 2, 2, 2]).astype(np.uint8)
+    image = Image.fromarray(strokes).convert("P")
+    image.putpalette(np.repeat([inks[0], *inks], 3).tolist())
+    image.info["transparency"] = 0
+    (image if mode == "P" else image.convert("RGBA").convert(mode)).save(tmp_path / "a.png")
+    assert np.array_equal(only_image(tmp_path), np.array([ground, *inks])[strokes])
+
+
+def test_an_alpha_of_zero_all_over_hides_nothing(tmp_path):
+    write(tmp_path, ["a.png"], [np.dstack([GREY[0], 0 * GREY[0]])])
+    assert np.array_equal(only_image(tmp_path), GREY[0])
+
+
+def halves(height, width, dtype=np.uint8):
+    """Dark on the left, and bright on the right."""
+    return np.tile(np.repeat(np.array([10, 200], dtype), width // 2), (height, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_mixed_sizes_get_the_median_size_of_the_training_images(tmp_path, caplog, dtype):
+    sizes = [(40, 20), (6, 8), (5, 6), (90, 90), (90, 90)]
+    names = [f"{part}/{n}.png" for n, part in enumerate(["train"] * 3 + ["test"] * 2)]
+    write(tmp_path, names, [halves(*size, dtype) for size in sizes])
+    images = np.concatenate([part.fields["input"] for part in data.load(tmp_path)])
+    assert (images.shape, images.dtype) == ((5, 6, 8), dtype)
+    assert np.all(images[..., [0, 1, 6, 7]] == [10, 10, 200, 200])
+    assert "4 of 5 were resized to 8 x 6 pixels" in caplog.text
+
+
+def test_mixed_sizes_are_shrunk_to_bound_the_memory(tmp_path, monkeypatch):
+    write(tmp_path, ["a.jpg", "b.jpg"], [halves(224, 896), halves(300, 1000)])
+    assert data.read(tmp_path).fields["input"].shape == (2, 112, 448)
+    monkeypatch.setattr(pixel_reader, "_MOST_PIXELS", 200)
+    assert data.read(tmp_path).fields["input"].shape == (2, 5, 20)
+
+
+def test_an_image_at_a_models_shape_is_the_same_in_any_company(tmp_path):
+    colour = pictures(30, 20, 3)
+    write(tmp_path, ["a.png", "b.png", "c.png"], [GREY[0], colour, GREY[1]])
+    among_others = data.read(tmp_path).take([1]).with_image_shape((12, 10)).fields["input"]
+    alone = data.read(tmp_path / "b.png").with_image_shape((12, 10)).fields["input"]
+    expected = Image.fromarray(colour).resize((10, 12), Image.Resampling.BILINEAR).convert("L")
+    assert np.array_equal(among_others, alone)
+    assert np.allclose(alone[0], expected, atol=1)
+
+
+def test_a_bad_image_is_named(tmp_path):
+    write(tmp_path)
     (tmp_path / "dog/1.bmp").write_text("no image")
     with pytest.raises(DataError, match=r"1.bmp cannot be read as an image"):
         data.read(tmp_path)

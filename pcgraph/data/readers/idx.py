@@ -3,7 +3,7 @@
 import math
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
@@ -14,6 +14,7 @@ from isal import igzip, igzip_lib
 
 from pcgraph.data.dataset import INPUT, LABEL, Dataset, check_size
 from pcgraph.data.readers import Parts
+from pcgraph.data.readers.part_names import choose_parts, only_one, part_names
 from pcgraph.errors import DataError
 
 NAME = re.compile(
@@ -26,28 +27,34 @@ _GZIP = b"\x1f\x8b"
 _CHUNK = 2**20
 
 
-def read_parts(files: Iterable[Path], name: str) -> Parts:
-    """Pair the images and labels among `files`; those called t10k or test are the test part."""
-    chosen: dict[tuple[str, str], Path] = {}
+def read_parts(files: Collection[Path], name: str) -> Parts:
+    """Pair the images and labels among `files`. A pair's name or folder tells its part."""
+    pairs: dict[str, dict[str, Path]] = {}
+    names: dict[str, list[str]] = {}
+    several_folders = len({path.parent for path in files}) > 1
     for path in sorted(files, key=lambda path: (path.suffix == ".gz", path)):
         prefix, role = _set_and_role(path)
-        part = "test" if re.search(r"(^|[-._])(t10k|test)", prefix) else "train"
-        first = chosen.setdefault((part, role), path)
-        if (_set_and_role(first)[0], first.parent) != (prefix, path.parent):
-            raise DataError(f"{name} holds more than one data set: {first} and {path}")
-    parts = {}
-    for part in dict.fromkeys(part for part, _ in chosen):
-        if (part, "images") not in chosen:
-            raise DataError(f"{chosen[part, 'labels']} has no file of images beside it")
-        fields = {INPUT: read_array(chosen[part, "images"])}
-        if labels := chosen.get((part, "labels")):
-            fields[LABEL] = read_array(labels)
-            if len(fields[LABEL]) != len(fields[INPUT]):
-                raise DataError(
-                    f"{labels} has {len(fields[LABEL]):,} labels for {len(fields[INPUT]):,} images"
-                )
-        parts[part] = Dataset(fields, (INPUT,), LABEL if labels else None, name)
-    return parts
+        stem = str(path.parent / f"{prefix}*")
+        if stem not in pairs:
+            named = part_names([prefix, path.parent.name] if several_folders else [prefix])
+            names.setdefault(next((n.part for n in named.values()), "train"), []).append(stem)
+        pairs.setdefault(stem, {}).setdefault(role, path)
+    return {
+        role: _read_pair(pairs[only_one(names[part], part, name)], name)
+        for role, part in choose_parts(names, name).items()
+    }
+
+
+def _read_pair(files: Mapping[str, Path], name: str) -> Dataset:
+    if "images" not in files:
+        raise DataError(f"{files['labels']} has no file of images beside it")
+    images = read_array(files["images"])
+    if "labels" not in files:
+        return Dataset({INPUT: images}, (INPUT,), None, name)
+    labels = read_array(files["labels"])
+    if len(labels) != len(images):
+        raise DataError(f"{files['labels']} has {len(labels):,} labels for {len(images):,} images")
+    return Dataset({INPUT: images, LABEL: labels}, (INPUT,), LABEL, name)
 
 
 def companions(path: Path) -> list[Path]:
@@ -67,7 +74,7 @@ def read_array(path: Path) -> np.ndarray:
 
 
 def open_unpacked(path: Path) -> BufferedIOBase:
-    """By content, since browsers unpack a download and leave its name."""
+    """Gzip is told by the content, since a browser may unpack a download and keep its name."""
     with path.open("rb") as file:
         packed = file.read(len(_GZIP)) == _GZIP
     return igzip.open(path) if packed else path.open("rb")

@@ -1,105 +1,144 @@
-"""A folder of images, with one subfolder a class."""
+"""A folder of images: which subfolders are parts, and which are classes."""
 
 import logging
-import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from pcgraph.data.columns import as_written
-from pcgraph.data.dataset import INPUT, LABEL, Dataset, as_text, check_size
+from pcgraph.data.dataset import INPUT, LABEL, Dataset, as_text, listed
 from pcgraph.data.readers import Parts
+from pcgraph.data.readers.part_names import choose_parts, has_counterpart, only_one, part_names
+from pcgraph.data.readers.pixels import read_images
 from pcgraph.errors import DataError
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_VALIDATION = ("val", "valid", "validation")
+_log = logging.getLogger("pcgraph")
+
+Tree = dict[Path, tuple[str, ...]]
+"""For each image, the folders that lead to it from some folder above."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ImageFolder(Dataset):
+    files: Sequence[Path] = ()
+    """Those of the whole part, of which `positions` selects."""
+
+    def with_image_shape(self, shape: tuple[int, ...]) -> Dataset:
+        """The same items as (height, width) or (height, width, 3), to suit a trained model.
+
+        The files are read again, so that an image's pixels do not depend on the others' sizes.
+        """
+        if self.fields[INPUT].shape[1:] == shape:
+            return self
+        rows = range(len(self)) if self.positions is None else self.positions
+        images = read_images([self.files[row] for row in rows], self.name, shape=shape)
+        return replace(self, fields={**self.fields, INPUT: images})
 
 
 def read_parts(files: Sequence[Path], folder: Path, name: str) -> Parts:
-    """`files` are the images under `folder`, which may be divided into train/ and test/."""
+    """`files` are the images under `folder`. All parts get one size, depth and colour mode."""
     depth = len(folder.parts)
-    while _only_wraps(files, depth):
-        depth += 1
-    below: dict[str, list[Path]] = {}
-    for path in files:
-        if len(path.parts) > depth + 1:
-            below.setdefault(path.parts[depth].lower(), []).append(path)
-    divided = {_PARTS[key]: paths for key, paths in below.items() if key in _PARTS}
-    if "train" not in divided or not below.keys() <= {*_PARTS, *_VALIDATION}:
-        return {"train": _read_classes(files, depth, name)}
-    for key in below.keys() & _VALIDATION:
-        divided.setdefault("test", below[key])
-    return {part: _read_classes(paths, depth + 1, name) for part, paths in divided.items()}
+    divided = _divide(_unwrapped({path: path.parts[depth:-1] for path in files}), name)
+    trees: dict[str, Tree] = {}
+    for part, tree in divided.items():
+        classes = _subfolders(trees.get("train", {}))
+        trees[part] = _without_strays(_unwrapped(tree, classes), name)
+    first, *_ = counts = [len(tree) for tree in trees.values()]
+    images = read_images([path for tree in trees.values() for path in tree], name, sized_by=first)
+    return {
+        part: _dataset(tree, pixels, name)
+        for (part, tree), pixels in zip(trees.items(), np.split(images, counts[:-1]), strict=True)
+    }
 
 
-def _only_wraps(files: Sequence[Path], depth: int) -> bool:
-    """Whether the part `depth` of the paths is one folder around the classes, as in an archive."""
-    folders = {path.parts[depth] for path in files if len(path.parts) > depth + 1}
-    deeper = sum(len(path.parts) > depth + 2 for path in files)
-    return len(folders) == 1 and 2 * deeper > len(files)
+def _dataset(tree: Tree, images: np.ndarray, name: str) -> Dataset:
+    """An image's class is its first folder. A flat folder has no labels."""
+    fields = {INPUT: images}
+    if labelled := all(tree.values()):
+        fields[LABEL] = as_written(as_text(_legible(folders[0]) for folders in tree.values()))
+    ids = as_text(_legible("/".join((*folders, path.name))) for path, folders in tree.items())
+    label = LABEL if labelled else None
+    return ImageFolder(fields, (INPUT,), label, name, ids, classed=True, files=list(tree))
 
 
-def _read_classes(files: Sequence[Path], depth: int, name: str) -> Dataset:
-    """An image's class is the part `depth` of its path. A flat folder has no labels."""
-    classed = [path for path in files if len(path.parts) > depth + 1]
-    if 2 * len(classed) < len(files):
-        classed = []
-    elif len(classed) < len(files):
-        logging.getLogger("pcgraph").warning(
-            "%s: left out %d images that are in no class's folder", name, len(files) - len(classed)
-        )
-    files = classed or files
-    fields = {INPUT: _read_images(files, name)}
-    if classed:
-        fields[LABEL] = as_written(as_text(_legible(path.parts[depth]) for path in files))
-    ids = as_text(_legible("/".join(path.parts[depth:])) for path in files)
-    return Dataset(fields, (INPUT,), LABEL if classed else None, name, ids, classed=True)
+def _subfolders(tree: Tree) -> dict[str, Tree]:
+    below: dict[str, Tree] = {}
+    for path, folders in tree.items():
+        if folders:
+            below.setdefault(folders[0], {})[path] = folders[1:]
+    return below
 
 
-def _read_images(files: Sequence[Path], name: str) -> np.ndarray:
-    """[n, height, width], or [n, height, width, 3] if any image has colour."""
-    first = _read_image(files[0])
-    size = first.shape[:2]
-    check_size(len(files) * first.size, name)
-    images = np.empty((len(files), *first.shape), np.uint8)
-    for number, path in enumerate(files):
-        pixels = _read_image(path)
-        if pixels.shape[:2] != size:
-            raise DataError(
-                f"{path} is {pixels.shape[1]} x {pixels.shape[0]} pixels, but {files[0]} is "
-                f"{size[1]} x {size[0]}; bring all images to one size"
-            )
-        if pixels.ndim == images.ndim:
-            check_size(3 * images.size, name)
-            images = np.repeat(images[..., None], 3, axis=3)
-        images[number] = pixels[..., None] if pixels.ndim < images.ndim - 1 else pixels
-    return images
+def _unwrapped(tree: Tree, classes: Collection[str] = ()) -> Tree:
+    """Without a single folder around all else, as in an archive or in seg_train/seg_train/."""
+    names = {folders[0] for folders in tree.values() if folders}
+    if len(names) != 1 or not names.isdisjoint(classes):
+        return tree
+    holds_folders = 2 * sum(len(folders) > 1 for folders in tree.values()) > len(tree)
+    if holds_folders or classes or part_names(names):
+        return _unwrapped({path: folders[1:] for path, folders in tree.items()}, classes)
+    return tree
 
 
-def _read_image(path: Path) -> np.ndarray:
-    """The pixels as a viewer shows them: upright, on white, and grey if no pixel has colour."""
-    try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            image = Image.open(path, formats=_FORMATS)
-        with image:
-            ImageOps.exif_transpose(image, in_place=True)
-            pixels = _as_bytes(image)
-    except Exception as error:  # Pillow's decoders raise many types
-        raise DataError(f"{path} cannot be read as an image: {error}") from None
-    return pixels[..., 0] if pixels.ndim == 3 and np.all(pixels == pixels[..., :1]) else pixels
+def _without_strays(tree: Tree, name: str) -> Tree:
+    """Without the images that are in no class's folder. If most are not, the folder is flat."""
+    inside = {path: folders for path, folders in tree.items() if folders}
+    if 2 * len(inside) < len(tree):
+        return tree
+    if strays := len(tree) - len(inside):
+        _log.warning("%s: left out %d images that are in no class's folder", name, strays)
+    return inside
 
 
-def _as_bytes(image: Image.Image) -> np.ndarray:
-    if image.mode == "F":
-        raise ValueError("its pixels are floats; put such images into an .npz")
-    if image.mode.startswith("I"):
-        return (np.asarray(image) >> 8).astype(np.uint8)
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+def _divide(tree: Tree, name: str) -> dict[str, Tree]:
+    """The "train" and "test" images, whether they lie in train/cat/ or in cat/train/."""
+    below = _subfolders(tree)
+    inner = {folder for folders in tree.values() for folder in folders[1:2] or [""]}
+    if len(part_names(inner)) == len(inner) > 1 and len(part_names(below)) < len(below):
+        swapped = _subfolders({path: (b, a, *rest) for path, (a, b, *rest) in tree.items()})
+        below = swapped if _find_parts(dict.fromkeys(swapped, frozenset()), name) else below
+    inside = {key: set().union(*own.values()) - {key} for key, own in below.items()}
+    if not (parts := _find_parts(inside, name)):
+        return {"train": tree}
+    parts[""] += [path.name for path, folders in tree.items() if not folders]
+    chosen = choose_parts(parts, name).items()
+    return {role: below[only_one(parts[part], part, name)] for role, part in chosen}
+
+
+def _find_parts(inside: Mapping[str, Set[str]], name: str) -> dict[str, list[str]]:
+    """The folders of each part, and under "" the others; nothing if all of them are classes.
+
+    `inside` has the names of the folders within each. A name alone does not make a part, since
+    `train` and `test_tube` may be classes.
+    """
+    named = part_names(inside)
+    parts: dict[str, list[str]] = {}
+    for folder, own in named.items():
+        others = [other for other in named if named[other].part != own.part]
+        same_classes = any(inside[folder] & inside[other] for other in others)
+        if own.plain or same_classes or has_counterpart(own, named.values()):
+            parts.setdefault(own.part, []).append(folder)
+    found = [folder for folders in parts.values() for folder in folders]
+    rest = [folder for folder in inside if folder not in found]
+    if len(parts) > 1 and (not rest or any(inside[folder] for folder in found)):
+        return parts | {"": rest}
+    # One part's name beside a folder with the same classes may be a part with an unusual name.
+    alike = [
+        folder
+        for folder in named
+        if len(inside[folder]) > 1 and all(own <= inside[folder] for own in inside.values())
+    ]
+    doubt = (
+        f"{name}: it is not evident whether {listed(inside)} are classes or parts of the data; "
+        "name the parts train/ and test/ and keep nothing else beside them, or rename the class"
+    )
+    if (len(parts) > 1 and len(rest) <= len(found)) or (alike and len(inside) == 2):
+        raise DataError(doubt)
+    if alike and len(inside) > 2:
+        _log.warning("%s. They are taken as classes", doubt)
+    return {}
 
 
 def _legible(file_name: str) -> str:

@@ -1,6 +1,6 @@
 """NumPy's .npz and .npy files. Nothing is unpickled."""
 
-import re
+import logging
 import zipfile
 from pathlib import Path
 
@@ -8,33 +8,40 @@ import numpy as np
 
 from pcgraph.data.arrays import from_fields
 from pcgraph.data.columns import LABEL_NAMES
-from pcgraph.data.dataset import INPUT, check_size
+from pcgraph.data.dataset import INPUT, check_size, listed
 from pcgraph.data.readers import Parts
+from pcgraph.data.readers.part_names import choose_parts, only_one, part_names
 from pcgraph.errors import DataError
 
-_PART_FIRST = re.compile(r"(?P<part>train|test|val|valid)_?(?P<field>.+)", re.IGNORECASE)
-_PART_LAST = re.compile(r"(?P<field>.+?)_?(?P<part>train|test|val|valid)", re.IGNORECASE)
+Arrays = dict[str, np.ndarray]
 
 
 def read_parts(path: Path, name: str, label: str | None) -> Parts:
-    """Keys such as x_train and test_labels divide the file, if it has both parts."""
+    """Keys such as x_train, x_val and test_labels divide the file, if it has several parts."""
     arrays = _read_arrays(path)
-    divided: dict[str, dict[str, np.ndarray]] = {"train": {}, "test": {}}
-    for key, array in arrays.items():
-        if match := _divided_key(key):
-            divided.get(match["part"].lower(), {})[match["field"]] = array
-    if not all(divided.values()):
-        divided = {"train": arrays}
-    elif label and label in arrays and (match := _divided_key(label)):
-        label = match["field"]
-    return {part: from_fields(_per_item(own, label), name, label) for part, own in divided.items()}
+    named = part_names(arrays)
+    fields = {key: named[key].rest or INPUT for key in named}
+    keys: dict[str, list[str]] = {}
+    for key in arrays:
+        keys.setdefault(named[key].part if key in named else "", []).append(key)
+    # Beside x_test, a plain x holds the training items.
+    if "train" not in keys and {*keys.get("", ())} & {*fields.values()}:
+        keys["train"] = keys.pop("")
+    if len(keys.keys() - {""}) < 2:
+        return {"train": from_fields(_per_item(arrays, name, label), name, label)}
+    label = label and fields.get(label, label)
+    parts = {}
+    for role, part in choose_parts(keys, name).items():
+        own = {}
+        for key in keys[part]:
+            field = fields.get(key, key)
+            only_one([k for k in keys[part] if fields.get(k, k) == field], part, name)
+            own[field] = arrays[key]
+        parts[role] = from_fields(_per_item(own, name, label), name, label)
+    return parts
 
 
-def _divided_key(key: str) -> re.Match[str] | None:
-    return _PART_FIRST.fullmatch(key) or _PART_LAST.fullmatch(key)
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_arrays(path: Path) -> Arrays:
     size = path.stat().st_size
     check_size(size, path)
     try:
@@ -58,11 +65,14 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise DataError(f"{path} is cut short or damaged: {error}") from None
 
 
-def _per_item(arrays: dict[str, np.ndarray], label: str | None) -> dict[str, np.ndarray]:
+def _per_item(arrays: Arrays, name: str, label: str | None) -> Arrays:
     """Without what describes the whole file, such as a version or the names of the classes."""
-    arrays = {key: array for key, array in arrays.items() if array.ndim}
-    if len(arrays) <= 2:
-        return arrays
-    count = len(max(arrays.values(), key=lambda array: array.size))
-    kept = (label, *LABEL_NAMES)
-    return {key: array for key, array in arrays.items() if len(array) == count or key in kept}
+    kept = {key: array for key, array in arrays.items() if array.ndim}
+    if len(kept) > 2:
+        count, labels = len(max(kept.values(), key=np.size)), (label, *LABEL_NAMES)
+        kept = {key: array for key, array in kept.items() if len(array) == count or key in labels}
+    if unused := [key for key in arrays if key not in kept]:
+        logging.getLogger("pcgraph").warning(
+            "%s: left out %s, for not having one row an item", name, listed(unused)
+        )
+    return kept
