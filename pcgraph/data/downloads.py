@@ -8,11 +8,14 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 from pcgraph.data.readers import cifar, idx
 from pcgraph.errors import DataError
 
 CACHE_VARIABLE = "PCGRAPH_CACHE"
+_RETRIES = 3
+_SECONDS_OF_SILENCE = 30
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,9 @@ def _download(remote: Remote, file: File, folder: Path) -> None:
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        pooch.retrieve(address, f"md5:{file.md5}", fname=file.name, path=folder)
+        sums = {file.name: f"md5:{file.md5}"}
+        source = pooch.Pooch(folder, remote.address, sums, retry_if_failed=_RETRIES)
+        source.fetch(file.name, downloader=_transfer)
     except (OSError, ValueError) as error:
         # pooch reports a wrong sum as a ValueError; the errors of requests are OSErrors.
         wrong_sum = "what came is not the published file, but a web page or only a part of it"
@@ -132,6 +137,24 @@ def _download(remote: Remote, file: File, folder: Path) -> None:
             f"Get {', '.join(each.name for each in remote.files)} by hand and put the files in "
             f"{folder} ({CACHE_VARIABLE} moves the cache)."
         ) from None
+
+
+def _transfer(address: str, target: str, _: object) -> None:
+    """One attempt at a download, with a progress bar if standard error is a terminal."""
+    from pooch import HTTPDownloader
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    columns = Path(address).name, BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=None)
+        # pooch expects the interface of tqdm, and sets `total` itself.
+        meter = SimpleNamespace(reset=lambda: bar.reset(task), close=bar.refresh)
+        meter.update = lambda size: bar.update(task, total=meter.total or None, advance=size)
+        HTTPDownloader(meter, chunk_size=2**16, timeout=_SECONDS_OF_SILENCE)(address, target, None)
 
 
 def _unpack(archive: Path, target: Path) -> None:

@@ -4,7 +4,8 @@ import tarfile
 import threading
 from dataclasses import replace
 from hashlib import md5
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,8 +38,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         fault, body = self.server.fault, FILES[self.path[1:]]
         self.server.requests += 1
+        fault = fault if self.server.requests <= self.server.faulty_requests else ""
+        if fault == "silent":
+            threading.Event().wait(0.3)
+            return
         body = b"<html>Please sign in</html>" if fault in ("403", "html") else body
-        self.send_response(403 if fault == "403" else 200)
+        self.send_response(int(fault) if fault.isdigit() else 200)
         if fault != "cut, no length":
             self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -51,8 +56,9 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def server(tmp_path, monkeypatch):
     """Every named data set points at this server, and at sums of its small files."""
-    server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.fault, server.requests = "", 0
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.fault, server.requests, server.faulty_requests = "", 0, 99
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("PCGRAPH_CACHE", str(tmp_path))
     monkeypatch.setenv("no_proxy", "*")
     for name, remote in downloads.DATA_SETS.items():
@@ -94,6 +100,7 @@ def test_a_failed_download_caches_nothing(server, tmp_path, fault, cause):
         data.load("mnist")
     assert f"by hand and put the files in {tmp_path / 'mnist'}" in str(failure.value)
     assert not list((tmp_path / "mnist").iterdir())
+    assert server.requests == 4
     server.fault = ""
     assert len(data.read("mnist")) == 3
 
@@ -123,3 +130,21 @@ def test_a_wrong_file_in_the_cache_is_refused_and_kept(tmp_path):
     with pytest.raises(DataError, match=r"train-images-idx3-ubyte.gz is not the published file"):
         data.load("mnist")
     assert path.read_bytes() == wrong
+
+
+@pytest.mark.parametrize("fault", ["503", "cut", "cut, no length", "silent"])
+def test_a_download_is_tried_again(server, monkeypatch, fault):
+    monkeypatch.setattr(downloads, "_SECONDS_OF_SILENCE", 0.2 if fault == "silent" else 30)
+    server.fault, server.faulty_requests = fault, 2
+    assert np.array_equal(data.read("cifar10").fields["input"], COLOUR)
+    assert server.requests == 3
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_shows_the_progress_on_standard_error(monkeypatch, capsys, terminal):
+    monkeypatch.setattr("rich.console.Console.is_terminal", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    data.read("cifar10")
+    printed, size = capsys.readouterr(), len(FILES["cifar-10-binary.tar.gz"]) / 1000
+    assert printed.out == ""
+    assert (f"{size:.1f}/{size:.1f} kB" in printed.err) == terminal
