@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
 
-import psutil
-
 from pcgraph.defaults.training import train_settings
 from pcgraph.errors import TopologyError, UsageError, unknown
+from pcgraph.system.memory import usable_memory
 from pcgraph.topology import Edge, Topology
 
 BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
@@ -16,7 +15,7 @@ BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
 _SPARSE_BELOW = 0.32
 # A weight, its gradient and Adam's two averages.
 _COPIES = 4
-# Arrays a neuron of each sample: its value, activity, error, feedback and reports.
+# Numbers kept for each neuron of each sample: its value, activity, error, gradient and results.
 _STATES = 8
 
 
@@ -102,9 +101,9 @@ def memory_needed(topology: Topology, backend: str = "auto", batch: int | None =
 
 
 def refuse_if_too_large(topology: Topology, choices: Iterable[Choice], itemsize: int) -> None:
-    needed, present = _bytes(topology, choices, 1, itemsize), psutil.virtual_memory().total
+    needed, present = _bytes(topology, choices, 1, itemsize), usable_memory().total
     if needed > present:
         raise TopologyError(
             f"this network needs about {needed / 1e9:,.1f} GB of memory to train, and the machine "
-            f"has {present / 1e9:,.1f} GB; make its groups smaller or lower a density"
+            f"or container has {present / 1e9:,.1f} GB; make its groups smaller or lower a density"
         )
