@@ -25,21 +25,21 @@ class Peers:
         self.leads = self.rank == 0
         self.bytes_pooled = 0
         """How much this process has handed to all-reduce."""
-        self._share = 1.0
+        self._fraction = 1.0
 
     def rows(self, count: int) -> slice:
         """This process's samples of a batch of `count`."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def deal(self, count: int) -> slice:
-        """The samples to relax. A process that has none takes the first, at a weight of 0."""
+        """This process's samples to relax. If it has none, it takes the first at a weight of 0."""
         rows = self.rows(count)
-        self._share = (rows.stop - rows.start) / count
-        return rows if self._share else slice(0, 1)
+        self._fraction = (rows.stop - rows.start) / count
+        return rows if self._fraction else slice(0, 1)
 
     def pool(self, mean: Tensor) -> Tensor:
-        """From a mean over the samples last dealt, to that over the whole batch."""
-        return self.total(mean * self._share)
+        """The mean over the whole batch, from each process's mean over the samples it was dealt."""
+        return self.total(mean * self._fraction)
 
     def total(self, part: Tensor) -> Tensor:
         with _in_contact():
@@ -62,19 +62,24 @@ class Peers:
 
 
 @contextmanager
-def joined(device: str = "cpu") -> Iterator[Peers | None]:
+def joined(device: str | None = None) -> Iterator[Peers | None]:
     """The other processes under `torchrun`, or None if this one is alone.
 
-    With CUDA, each process takes the card of its local rank as the device "cuda".
+    In each process, the device "cuda" then means the card of its local rank. `device="cpu"` leaves
+    the cards alone.
     """
     if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         yield None
         return
-    cuda = device.startswith("cuda") and torch.cuda.is_available()
-    if cuda:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    backend = "gloo"
+    if str(device or "cuda").startswith("cuda") and torch.cuda.is_available():
+        cards = torch.cuda.device_count()
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % cards)
+        # NCCL refuses two processes on one card.
+        if dist.is_nccl_available() and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= cards:
+            backend = "cpu:gloo,cuda:nccl"
     with _in_contact():
-        dist.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo")
+        dist.init_process_group(backend)
     try:
         yield Peers()
     finally:
