@@ -48,9 +48,13 @@ def explore(
     data: arguments.Data = None,
     validation_data: arguments.ValidationData = None,
     label: arguments.Label = None,
+    ignore: arguments.Ignore = None,
+    words: arguments.Words = None,
+    numbers: arguments.Numbers = None,
     target: arguments.Target = None,
     items: arguments.Items = None,
     validation_items: arguments.ValidationItems = None,
+    first: arguments.First = False,
     epochs: arguments.Epochs = None,
     resume: arguments.Resume = False,
     mode: Annotated[
@@ -71,35 +75,36 @@ def explore(
     with console.reporting():
         from pcgraph.cli.progress import SearchBar
         from pcgraph.search import exploring
-        from pcgraph.search.lab import Under
+        from pcgraph.search.scheduler import UnderRuns
 
         del given["as_json"]
         given["params"] = arguments.params_of(given.pop("settings"))
         given.update(
             goal=goal[0] if len(goal) == 1 else " and ".join(f"({each})" for each in goal),
             features=None if features is None else features.lower().replace(",", " ").split(),
-            out=out or Under("explore"),
+            out=out or UnderRuns("explore"),
         )
         with console.keeping_results_clean(), closing(SearchBar()) as bar:
 
             def on_progress(state: "Exploration") -> None:
                 doing = "searching" if state.topology is None else "shrinking"
-                bar.show(f"{doing}: {state.tally}", state.seconds, budget, _standing(state))
+                bar.show(f"{doing}: {state.tally}", state.seconds, budget, _best_so_far(state))
 
             result = exploring.explore(**given, on_progress=on_progress)
         if as_json:
             shown = {"found": result.topology is not None, "pct": result.pct, "seed": result.seed}
-            print(json.dumps(shown | {"facts": result.facts, "minimal": result.minimal}))
+            scores = {"facts": result.facts, "baseline": result.baseline}
+            print(json.dumps(shown | scores | {"minimal": result.minimal}))
         elif result.topology is not None:
             console.show(result.pct)
         _conclude(result, "counterexample" if counterexample else "topology")
 
 
-def _standing(state: "Exploration") -> str | None:
+def _best_so_far(state: "Exploration") -> str | None:
     from pcgraph.search.exploring import summary
 
     heading = "nearest" if state.topology is None else "found"
-    return f"{heading}: {summary(state.facts)}" if state.facts else None
+    return f"{heading}: {summary(state.facts, state.baseline)}" if state.facts else None
 
 
 def _conclude(result: "Exploration", sought: str) -> None:

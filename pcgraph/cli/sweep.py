@@ -11,7 +11,7 @@ from pcgraph.cli import arguments, console
 from pcgraph.errors import UsageError
 
 if TYPE_CHECKING:
-    from pcgraph.search.standings import Row, Sweep
+    from pcgraph.search.results import Row, Sweep
     from pcgraph.search.trials import Trial
 
 _MOST_ROWS = 60
@@ -30,7 +30,7 @@ def sweep(
     trials: Annotated[
         int | None, Option(help="Let Optuna choose this many points.", show_default="the grid")
     ] = None,
-    prune: Annotated[bool, Option(help="With --trials, give up those that lag.")] = True,
+    prune: Annotated[bool, Option(help="With --trials, stop trials that lag behind early.")] = True,
     score: Annotated[
         str | None,
         Option(
@@ -46,9 +46,13 @@ def sweep(
     data: arguments.Data = None,
     validation_data: arguments.ValidationData = None,
     label: arguments.Label = None,
+    ignore: arguments.Ignore = None,
+    words: arguments.Words = None,
+    numbers: arguments.Numbers = None,
     target: arguments.Target = None,
     items: arguments.Items = None,
     validation_items: arguments.ValidationItems = None,
+    first: arguments.First = False,
     epochs: arguments.Epochs = None,
     resume: arguments.Resume = False,
     keep: arguments.Keep = None,
@@ -66,11 +70,11 @@ def sweep(
     with console.reporting():
         from pcgraph.cli.progress import SearchBar
         from pcgraph.search import sweeping
-        from pcgraph.search.lab import Under
+        from pcgraph.search.scheduler import UnderRuns
 
         del given["as_json"]
         given["params"] = arguments.params_of(given.pop("settings"))
-        given.update(over=_axes_of(over or []), out=out or Under(f"{Path(source).stem}-sweep"))
+        given.update(over=_axes_of(over or []), out=out or UnderRuns(f"{Path(source).stem}-sweep"))
         with console.keeping_results_clean(), closing(SearchBar()) as bar:
 
             def on_trial(trial: "Trial | None", done: int, total: int) -> None:
@@ -106,6 +110,7 @@ def _as_json(result: "Sweep", row: "Row") -> dict[str, object]:
         "parameters": row.parameters,
         "mean": {score: row.mean(score) for score in result.scores},
         "std": {score: row.spread(score) for score in result.scores},
+        "baseline": {score: result.baseline.get(score) for score in result.scores},
         "status": row.failure or "done",
         "front": row in result.front,
         "best": row is result.best,
@@ -121,8 +126,7 @@ def _show(result: "Sweep") -> None:
         rows = [*result.ranked, *(row for row in rows if row.failure)]
     lines = [
         [
-            *map(shown, row.settings.values()),
-            f"{row.parameters:,}",
+            *(f"{x:,}" if key == "parameters" else shown(x) for key, x in row.columns.items()),
             *(_figure(row, score) for score in result.scores),
             "best" if row is result.best else "front" if row in result.front else row.failure,
         ]
@@ -130,7 +134,13 @@ def _show(result: "Sweep") -> None:
     ]
     if len(rows) > _MOST_ROWS:
         lines.append([f"and {len(rows) - _MOST_ROWS:,} more"])
-    console.show_table([*result.axes, "parameters", *result.scores, ""], lines, ("parameters",))
+    columns, baseline = rows[0].columns, result.baseline
+    if baseline.keys() & result.scores:
+        trivial = (
+            f"{baseline[score]:#.4g}" if score in baseline else "" for score in result.scores
+        )
+        lines.append([*[""] * len(columns), *trivial, "baseline"])
+    console.show_table([*columns, *result.scores, ""], lines, ("parameters",))
 
 
 def _figure(row: "Row", score: str) -> str:

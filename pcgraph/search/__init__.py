@@ -1,4 +1,4 @@
 """Searching the space of networks: `sweeping` over a file's params, `exploring` by property.
 
-Only a trial imports torch; the process that steers a search does without it.
+Only a trial imports torch; the process that runs the search does not.
 """

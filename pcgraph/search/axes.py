@@ -21,7 +21,7 @@ _LOGARITHMIC_FROM = 10
 
 @dataclass(frozen=True)
 class Range:
-    """Whole numbers if both ends are. Logarithmic if they are positive and a decade apart."""
+    """Of integers if both ends are. Logarithmic if they are positive and a factor of 10 apart."""
 
     low: float
     high: float

@@ -9,19 +9,19 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from pcgraph.pictures.canvas import canvas, plain
 from pcgraph.search.axes import Range, described, listed, shown
-from pcgraph.search.metrics import higher_is_better
-from pcgraph.search.standings import Row, Sweep
+from pcgraph.search.metrics import sign
+from pcgraph.search.results import Row, Sweep
 
 _MOST_PANELS = 4
 _MOST_LABELLED = 14
 _MOST_NAMED_ON_A_FRONT = 8
-_INK, _PALE, _FAILED = "#1f5fa8", "#9aa0a6", "#c5221f"
+_BLUE, _GREY, _RED = "#1f5fa8", "#9aa0a6", "#c5221f"
 
 
 def sweep_scores(sweep: Sweep) -> Figure:
     """For each score: a curve over one axis, or a heat map over two.
 
-    Of a grid with more, a cell shows the best over the others. Of ranges, each gets a scatter plot.
+    With more axes, a cell shows the best over the others. With ranges, each gets a scatter plot.
     """
     scores = sweep.scores[:_MOST_PANELS]
     keys = [key for key, axis in sweep.axes.items() if len(listed(axis)) > 1] or [*sweep.axes][:1]
@@ -52,11 +52,11 @@ def sweep_front(sweep: Sweep) -> Figure:
     with canvas("Quality against size", 8, 4.2) as figure:
         axes = figure.subplots()
         sizes = [row.parameters for row in sweep.ranked]
-        axes.plot(sizes, _means(sweep.ranked, score), "o", color=_PALE, markersize=4)
+        axes.plot(sizes, _means(sweep.ranked, score), "o", color=_GREY, markersize=4)
         edge = [row.parameters for row in front], _means(front, score)
-        axes.step(*edge, where="post", color=_INK, linewidth=1)
+        axes.step(*edge, where="post", color=_BLUE, linewidth=1)
         for row, size, mean in reversed(list(zip(front, *edge, strict=True))):
-            colour = {} if len(front) <= _MOST_NAMED_ON_A_FRONT else {"color": _INK}
+            colour = {} if len(front) <= _MOST_NAMED_ON_A_FRONT else {"color": _BLUE}
             axes.plot(size, mean, "o", label=plain(described(row.settings), 48), **colour)  # type: ignore[arg-type]
         if len(front) <= _MOST_NAMED_ON_A_FRONT:
             figure.legend(loc="outside right center", title="on the front")
@@ -72,7 +72,7 @@ def _means(rows: list[Row], score: str) -> np.ndarray:
 
 
 def _scale(axes: Axes, values: list[Any]) -> None:
-    """Across, logarithmic if the values span a decade."""
+    """Make the x axis logarithmic if the values span a factor of 10."""
     if min(values) > 0 and max(values) >= 10 * min(values):
         axes.set_xscale("log")
         if max(values) < 100 * min(values):
@@ -90,11 +90,11 @@ def _curve(axes: Axes, sweep: Sweep, key: str, score: str, line: str) -> None:
 
     rows = sorted(sweep.rows, key=lambda row: place(row.settings[key]))
     places = [place(row.settings[key]) for row in rows]
-    spreads = [row.spread(score) or 0 for row in rows]
+    stds = [row.spread(score) or 0 for row in rows]
     style = f"o{line if numeric else ''}"
-    axes.errorbar(places, _means(rows, score), spreads, fmt=style, color=_INK, markersize=4)
+    axes.errorbar(places, _means(rows, score), stds, fmt=style, color=_BLUE, markersize=4)
     if failed := [at for at, row in zip(places, rows, strict=True) if row.failure]:
-        floor = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": _FAILED}
+        floor = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": _RED}
         marks = axes.plot(failed, [0] * len(failed), "x", **floor)  # type: ignore[arg-type]
         if not axes.figure.legends:
             axes.figure.legend(marks, ["no score"], loc="outside upper right")
@@ -116,9 +116,7 @@ def _heat_map(axes: Axes, sweep: Sweep, down: str, across: str, score: str) -> N
     means = np.full((len(rows), len(columns)), np.nan)
     for cell, row in cells.items():
         means[cell] = np.nan if row.failure else row.mean(score)
-    image = axes.imshow(
-        means, cmap="Blues" if higher_is_better(score) else "Blues_r", aspect="auto"
-    )
+    image = axes.imshow(means, cmap="Blues" if sign(score) < 0 else "Blues_r", aspect="auto")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
     axes.set(title=plain(score, 40), xlabel=plain(across, 40), ylabel=plain(down, 40))

@@ -24,18 +24,19 @@ def modes_of(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(modes))
 
 
-def higher_is_better(name: str) -> bool:
-    return name.rpartition(".")[2] in _HIGHER_IS_BETTER
+def sign(name: str) -> int:
+    """The factor that makes the metric a loss: -1 if higher is better, else 1."""
+    return -1 if name.rpartition(".")[2] in _HIGHER_IS_BETTER else 1
 
 
 def worth_showing(trial: Trial, named: Collection[str]) -> dict[str, float]:
-    """Convergence is of interest only where it was asked about."""
+    """The trial's metrics, with `converged` only if it is among the `named`."""
     metrics = trial.metrics.items()
     return {name: x for name, x in metrics if name in named or not name.endswith(".converged")}
 
 
 def require_metrics(trial: Trial, names: Iterable[str]) -> None:
-    """What a mode measures depends on the data, so the first trial that ends well tells."""
+    """A mode's metrics depend on the data, so a wrong name shows only once a trial is done."""
     for name in names if trial.status == "done" else ():
         if name not in trial.metrics:
             raise UsageError(unknown("metric", name, trial.metrics))

@@ -1,9 +1,13 @@
-"""A property such as `classify.accuracy >= 0.93 and parameters < 1e5`: parsed, and never run."""
+"""What `explore` seeks: a function of a run, or a text such as `classify.accuracy >= 0.93`.
+
+A text is parsed, and never run as code.
+"""
 
 import ast
 import operator
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from math import isnan, nan
 from typing import Any, NoReturn
 
 from pcgraph.errors import UsageError, unknown
@@ -11,7 +15,11 @@ from pcgraph.experiment.size import weights_and_biases
 from pcgraph.topology import Topology
 from pcgraph.topology.options import MODES
 
-Facts = Mapping[str, float]
+Facts = Mapping[str, Any]
+Number = Callable[[Facts], float]
+"""Gives NaN if it needs a fact that is missing."""
+Distance = Callable[[Facts, bool], float]
+"""Gives 0 if the condition has the wanted truth value, and more the more the facts must change."""
 
 _LONGEST = 500
 _SIZES = ("parameters", "neurons", "groups", "edges")
@@ -27,7 +35,7 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
+    ast.Div: lambda a, b: a / b if b else nan,
 }
 _GRAMMAR = (
     "a property compares metrics and numbers with < <= > >= == !=, and joins comparisons with "
@@ -43,97 +51,80 @@ def sizes_of(topology: Topology) -> dict[str, float]:
 
 
 class Property:
-    def __init__(self, text: str) -> None:
-        self.text = " ".join(text.split())
+    """A function is called by the trial, and its answer is the fact "holds"."""
+
+    def __init__(self, goal: str | Callable[..., object]) -> None:
+        self.function = None if isinstance(goal, str) else goal
+        self.text = " ".join(goal.split()) if isinstance(goal, str) else "a property"
         self.metrics: list[str] = []
         if len(self.text) > _LONGEST:
             raise UsageError(f"a property has at most {_LONGEST} characters")
         try:
-            self._tree = ast.parse(self.text, mode="eval").body
-        except SyntaxError as error:
-            self._refuse((error.offset or len(self.text) + 1) - 1, _GRAMMAR)
-        except ValueError:
-            self._refuse(0, _GRAMMAR)
-        self._check_condition(self._tree)
+            tree = None if self.function else ast.parse(self.text, mode="eval").body
+        except (SyntaxError, ValueError) as error:
+            self._refuse((getattr(error, "offset", 1) or len(self.text) + 1) - 1, _GRAMMAR)
+        self.distance = self._condition(tree) if tree else _fact("holds")
 
-    def verdict(self, facts: Facts) -> bool | None:
+    def truth(self, facts: Facts) -> bool | None:
         """None if it depends on a fact that is missing."""
         return next((side for side in (True, False) if self.distance(facts, side) == 0), None)
 
-    def distance(self, facts: Facts, wanted: bool) -> float:
-        """0 if the verdict is `wanted`; otherwise the larger, the more the facts must change."""
-        return _distance(self._tree, facts, wanted)
-
-    def _check_condition(self, node: ast.expr) -> None:
+    def _condition(self, node: ast.expr) -> Distance:
         match node:
-            case ast.BoolOp(values=parts):
-                for part in parts:
-                    self._check_condition(part)
+            case ast.BoolOp(op=op, values=parts):
+                return _joined([*map(self._condition, parts)], by_and=isinstance(op, ast.And))
             case ast.UnaryOp(op=ast.Not(), operand=part):
-                self._check_condition(part)
-            case ast.Compare() if all(type(op) in _COMPARISONS for op in node.ops):
-                for part in (node.left, *node.comparators):
-                    self._check_number(part)
+                inner = self._condition(part)
+                return lambda facts, wanted: inner(facts, not wanted)
+            case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
+                sides = pairwise(map(self._number, (node.left, *node.comparators)))
+                return _joined([*map(_comparison, ops, sides)], by_and=True)
             case ast.Name(id="diverged"):
-                pass
-            case _:
-                self._refuse(node.col_offset, _GRAMMAR)
+                return _fact("diverged")
+        self._refuse(node.col_offset, _GRAMMAR)
 
-    def _check_number(self, node: ast.expr) -> None:
+    def _number(self, node: ast.expr) -> Number:
         match node:
             case ast.Constant(value=int() | float() as value) if abs(value) < 1e300:
-                pass
+                return lambda facts: float(value)
             case ast.UnaryOp(op=ast.USub(), operand=part):
-                self._check_number(part)
-            case ast.BinOp() if type(node.op) in _ARITHMETIC:
-                self._check_number(node.left)
-                self._check_number(node.right)
-            case ast.Name(id=name) if name not in _SIZES:
-                hint = "; a metric has its mode before it, as in classify.accuracy"
-                self._refuse(node.col_offset, unknown("name", name, _SIZES) + hint)
-            case ast.Name():
-                pass
+                inner = self._number(part)
+                return lambda facts: -inner(facts)
+            case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
+                left, right = self._number(node.left), self._number(node.right)
+                return lambda facts: _ARITHMETIC[type(op)](left(facts), right(facts))
+            case ast.Name(id=name):
+                if name not in _SIZES:
+                    hint = "; a metric has its mode before it, as in classify.accuracy"
+                    self._refuse(node.col_offset, unknown("name", name, _SIZES) + hint)
+                return lambda facts: facts.get(name, nan)
             case ast.Attribute(value=ast.Name(id=mode), attr=metric):
                 if mode not in MODES:
                     self._refuse(node.col_offset, unknown("mode", mode, MODES))
-                self.metrics = list(dict.fromkeys([*self.metrics, f"{mode}.{metric}"]))
-            case _:
-                self._refuse(node.col_offset, _GRAMMAR)
+                self.metrics.append(f"{mode}.{metric}")
+                return lambda facts: facts.get(f"{mode}.{metric}", nan)
+        self._refuse(node.col_offset, _GRAMMAR)
 
     def _refuse(self, column: int, cause: str) -> NoReturn:
         raise UsageError(f"{cause}\n    {self.text}\n    {' ' * column}^") from None
 
 
-def _distance(node: Any, facts: Facts, wanted: bool) -> float:
-    if isinstance(node, ast.UnaryOp):
-        return _distance(node.operand, facts, not wanted)
-    if isinstance(node, ast.Name):
-        return float(facts.get(node.id) != wanted)
-    if isinstance(node, ast.BoolOp):
-        parts = [_distance(part, facts, wanted) for part in node.values]
-        return sum(parts) if isinstance(node.op, ast.And) == wanted else min(parts)
-    sides = pairwise(_number(part, facts) for part in (node.left, *node.comparators))
-    parts = [_gap(op, *pair, wanted) for op, pair in zip(node.ops, sides, strict=True)]
-    return sum(parts) if wanted else min(parts)
+def _fact(name: str) -> Distance:
+    return lambda facts, wanted: float(facts.get(name) != wanted)
 
 
-def _gap(op: ast.cmpop, left: float | None, right: float | None, wanted: bool) -> float:
-    if left is None or right is None:
-        return 1.0
-    if _COMPARISONS[type(op)](left, right) == wanted:
-        return 0.0
-    return 1e-9 + abs(left - right) / (abs(left) + abs(right) or 1)
+def _joined(parts: list[Distance], by_and: bool) -> Distance:
+    """To make `and` true or `or` false, every part must change. Otherwise the nearest suffices."""
+    return lambda facts, wanted: (sum if by_and == wanted else min)(p(facts, wanted) for p in parts)  # type: ignore[operator]
 
 
-def _number(node: Any, facts: Facts) -> float | None:
-    if isinstance(node, ast.Constant):
-        return float(node.value)  # type: ignore[arg-type]
-    if isinstance(node, ast.UnaryOp):
-        operand = _number(node.operand, facts)
-        return operand and -operand
-    if not isinstance(node, ast.BinOp):
-        return facts.get(ast.unparse(node))
-    left, right = _number(node.left, facts), _number(node.right, facts)
-    if left is None or right is None or (isinstance(node.op, ast.Div) and not right):
-        return None
-    return _ARITHMETIC[type(node.op)](left, right)
+def _comparison(op: ast.cmpop, sides: tuple[Number, Number]) -> Distance:
+    def distance(facts: Facts, wanted: bool) -> float:
+        left, right = (side(facts) for side in sides)
+        if isnan(left) or isnan(right):
+            return 1.0
+        if _COMPARISONS[type(op)](left, right) == wanted:
+            return 0.0
+        return 1e-9 + abs(left - right) / (abs(left) + abs(right) or 1)
+
+    return distance

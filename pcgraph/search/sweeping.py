@@ -2,58 +2,30 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from math import prod
-from pathlib import Path
 from typing import Any
 
 from pcgraph import defaults, language
 from pcgraph.data import Encoding
 from pcgraph.errors import PCGraphError, TopologyError, UsageError
-from pcgraph.experiment.choice import choose_modes, mode_keywords
+from pcgraph.experiment.splits import training_data
 from pcgraph.search import metrics
 from pcgraph.search.axes import Axes, Range, Value, described, grid, listed, read_axes
-from pcgraph.search.bench import Bench, search_options
-from pcgraph.search.lab import Out, open_lab
-from pcgraph.search.standings import Row, Sweep
+from pcgraph.search.results import Row, Sweep
+from pcgraph.search.scheduler import Out, scheduling
+from pcgraph.search.trial_setup import TrialSetup, search_options
 from pcgraph.search.trials import Job, Trial
 from pcgraph.search.tuning import Tuner
-from pcgraph.search.workers import extra
+from pcgraph.search.workers import choose_workers, import_extra
 from pcgraph.system import files
 from pcgraph.system.paths import is_saved_model
 from pcgraph.topology import Topology, options
 
 MOST_TRIALS = 20_000
 _BEST = "best.pct"
-
-OnTrial = Callable[[Trial | None, int, int], object]
-
-
-@dataclass
-class _Family:
-    """The topologies that a file gives."""
-
-    source: str | os.PathLike[str] | Topology
-    params: Mapping[str, Any]
-    seeds: range
-    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
-
-    def topology(self, settings: Mapping[str, Value]) -> Topology:
-        given: dict[str, Any] = {"params": {**self.params, **settings}, "shapes": self.shapes}
-        try:
-            if isinstance(self.source, Topology):
-                return language.parse(self.source.to_pct(), **given)
-            return language.load(self.source, **given)
-        except TopologyError as error:
-            if settings:
-                error.add_note(f"This is at {described(settings)}.")
-            raise
-
-    def jobs(self, settings: dict[str, Value]) -> list[Job]:
-        topology = self.topology(settings)
-        return [Job(topology, seed, settings) for seed in self.seeds]
 
 
 def sweep(
@@ -69,7 +41,7 @@ def sweep(
     workers: int | None = None,
     threads: int = 1,
     ray: str | None = None,
-    on_trial: OnTrial | None = None,
+    on_trial: Callable[[Trial | None, int, int], object] | None = None,
     **keywords: Any,
 ) -> Sweep:
     """Do what `pcgraph sweep` does. Only `out` makes it write.
@@ -79,56 +51,64 @@ def sweep(
     the start, None), the number that have ended and the most there will be. The other keywords are
     those of `run`, with `validation_data` and `validation_items`.
     """
-    axes, asked = read_axes(over or {}), search_options(keywords)
-    total = _count_trials(axes, asked.params, seeds, trials)
-    if not isinstance(source, Topology) and is_saved_model(source):
-        raise UsageError("a sweep trains a topology file, not a saved model")
-    first_seed = asked.seed or 0
-    family = _Family(source, asked.params, range(first_seed, first_seed + seeds))
     names = score.split(",") if isinstance(score, str) else score or ()
     scores = list(dict.fromkeys(filter(None, map(str.strip, names))))
-    asked = replace(asked, mode=[*metrics.modes_of(scores), *asked.asked_modes])
+    axes, asked = read_axes(over or {}), search_options(keywords, metrics.modes_of(scores))
+    total, seed = _count_trials(axes, asked.params, seeds, trials), asked.seed or 0
+    if not isinstance(source, Topology) and is_saved_model(source):
+        raise UsageError("a sweep trains a topology file, not a saved model")
+    topology_at, corner = partial(_topology, source, asked.params), next(grid(axes))
+    bare = topology_at(corner)
+    setup = TrialSetup(asked, threads, *training_data(asked, labelled=bare.label is not None))
+    encoding = Encoding.fit(setup.train, bare.groups.values(), asked.target)
+    setup.settle_modes(topology_at(corner, encoding.shapes), encoding)
+    has_classes = encoding.classes is not None
+    scores = scores or [metrics.usual_score(mode, has_classes) for mode in setup.asked.asked_modes]
 
-    corner = next(grid(axes))
-    bare = family.topology(corner)
-    bench = Bench.of(asked, bare.label is not None, threads)
-    encoding = Encoding.fit(bench.train, bare.groups.values(), asked.target)
-    sized = replace(family, shapes=encoding.shapes)
-    modes = choose_modes(sized.topology(corner), asked.asked_modes, encoding)
-    mode_keywords(bare, modes, asked)
-    bench = bench.answering(modes)
-    scores = scores or [metrics.usual_score(mode, encoding.classes is not None) for mode in modes]
+    def jobs_at(settings: dict[str, Value]) -> list[Job]:
+        topology = topology_at(settings, encoding.shapes)
+        return [Job(topology, seed + offset, settings) for offset in range(seeds)]
 
     # Every value is tried on the file before anything is trained.
-    alone = ({**corner, key: value} for key, axis in axes.items() for value in listed(axis))
-    points = [sized.jobs(settings) for settings in (alone if trials else grid(axes))]
+    one_by_one = ({**corner, key: value} for key, axis in axes.items() for value in listed(axis))
+    points: Collection[list[Job]] = [*map(jobs_at, one_by_one if trials else grid(axes))]
     need = max(defaults.memory_needed(jobs[0].topology, asked.backend) for jobs in points)
     identity = {"ranges or score": [repr(axes), scores[0]] if trials else None}
-    with open_lab(
-        bench, identity, out=out, resume=resume, workers=workers, ray=ray, bytes_each=need
-    ) as lab:
-        for earlier in lab.trials.values():
+    with scheduling(choose_workers(setup, workers, ray, need), identity, out, resume) as scheduler:
+        for earlier in scheduler.trials.values():
             metrics.require_metrics(earlier, scores)
         if trials:
-            tuner = Tuner(
-                lab, axes, sized.jobs, count=trials, score=scores[0], seed=first_seed, prune=prune
-            )
-            points, next_job = tuner.points, tuner.next_job
+            tuner = Tuner(scheduler, axes, jobs_at, trials, scores[0], seed, prune)
+            points, next_job = tuner.points.values(), tuner.next_job
         else:
-            waiting = (job for jobs in points for job in jobs if not lab.knows(job))
-            next_job = partial(next, waiting, None)
+            next_job = partial(next, filter(scheduler.is_new, chain(*points)), None)
         report = on_trial or (lambda *_: None)
-        report(None, len(lab.trials), total)
-        for trial in lab.work(next_job, lambda: None):
+        report(None, len(scheduler.trials), total)
+        for trial in scheduler.run(next_job):
             metrics.require_metrics(trial, scores)
-            report(trial, len(lab.trials), total)
-        rows = [
-            Row(dict(jobs[0].settings), [lab.trials[j.key] for j in jobs if j.key in lab.trials])
-            for jobs in points
-        ]
-        result = Sweep(axes, scores, rows, folder=lab.folder)
-        _conclude(result, bench, family)
+            report(trial, len(scheduler.trials), total)
+        rows = [Row.of(jobs, scheduler.trials) for jobs in points]
+        result = Sweep(
+            axes, scores, rows, folder=scheduler.folder.path if scheduler.folder else None
+        )
+        _conclude(result, setup, topology_at)
     return result
+
+
+def _topology(
+    source: str | os.PathLike[str] | Topology,
+    params: Mapping[str, Any],
+    settings: Mapping[str, Value],
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+) -> Topology:
+    try:
+        if isinstance(source, Topology):
+            return language.parse(source.to_pct(), params={**params, **settings}, shapes=shapes)
+        return language.load(source, params={**params, **settings}, shapes=shapes)
+    except TopologyError as error:
+        if settings:
+            error.add_note(f"This is at {described(settings)}.")
+        raise
 
 
 def _count_trials(axes: Axes, params: Mapping[str, Any], seeds: int, trials: int | None) -> int:
@@ -141,7 +121,7 @@ def _count_trials(axes: Axes, params: Mapping[str, Any], seeds: int, trials: int
     if trials is not None:
         if not axes:
             raise UsageError("--trials needs something to search --over")
-        extra("optuna")
+        import_extra("optuna")
         points = options.count(trials, "--trials")
     total: int = points * options.count(seeds, "--seeds")
     if total > MOST_TRIALS:
@@ -152,7 +132,7 @@ def _count_trials(axes: Axes, params: Mapping[str, Any], seeds: int, trials: int
     return total
 
 
-def _conclude(result: Sweep, bench: Bench, family: _Family) -> None:
+def _conclude(result: Sweep, setup: TrialSetup, topology_at: Callable[..., Topology]) -> None:
     if result.folder is not None:
         files.write(result.folder / "results.csv", result.to_csv().encode())
     if not result.ranked:
@@ -166,16 +146,13 @@ def _conclude(result: Sweep, bench: Bench, family: _Family) -> None:
         f"The best of a sweep: {described(best.settings) or 'the file as it is'}",
         f"This command gave {score} {best.trials[0].metrics[score]:.4g}:",
     ]
-    result.best_pct = bench.as_file(family.topology(best.settings), _BEST, bench.seed, remarks)
-    if result.folder is not None:
-        _write(result, result.folder)
-
-
-def _write(result: Sweep, folder: Path) -> None:
+    result.best_pct = setup.as_file(topology_at(best.settings), _BEST, remarks)
+    if result.folder is None:
+        return
     from pcgraph.pictures import png
     from pcgraph.search import charts
 
-    files.write(folder / _BEST, result.best_pct.encode())
+    files.write(result.folder / _BEST, result.best_pct.encode())
     if result.axes:
-        files.write(folder / "sweep.png", png(charts.sweep_scores(result)))
-        files.write(folder / "front.png", png(charts.sweep_front(result)))
+        files.write(result.folder / "sweep.png", png(charts.sweep_scores(result)))
+        files.write(result.folder / "front.png", png(charts.sweep_front(result)))

@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from logging.handlers import BufferingHandler
 from time import perf_counter
@@ -12,18 +12,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.experiment.size import weights_and_biases
-from pcgraph.learning.history import Callback, Epoch
+from pcgraph.learning.history import Epoch
+from pcgraph.search.trial_setup import TrialSetup
 from pcgraph.topology import Topology, options
 
 if TYPE_CHECKING:
     from pcgraph.experiment.runner import Run
-    from pcgraph.search.bench import Bench
     from pcgraph.trainer import Trainer
 
 Status = Literal["done", "diverged", "pruned", "refused", "crashed"]
-Hopeless = Callable[[int, Mapping[str, float]], bool]
-# A trial that may be pruned is scored after each such part of its epochs but the last.
-_PARTS = 5
 _MOST_WARNINGS = 10
 
 
@@ -34,9 +31,9 @@ class Job:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The values of a sweep's axes."""
     check: Callable[["Run"], object] | None = None
-    """A property, to be asked of the finished run."""
-    hopeless: Hopeless | None = None
-    """Whether to give up, from the number of a part of the training and the metrics after it."""
+    """A property of the finished run."""
+    should_prune: Callable[["Trial"], bool] | None = None
+    """Asked after each fifth of the epochs but the last, when `interim` has a new entry."""
 
     @cached_property
     def key(self) -> str:
@@ -58,8 +55,10 @@ class Trial:
     topology: str
     metrics: dict[str, float] = field(default_factory=dict)
     """By names such as `classify.accuracy`."""
+    baseline: dict[str, float] = field(default_factory=dict)
+    """The same metrics of the trivial answer."""
     interim: list[tuple[int, dict[str, float]]] = field(default_factory=list)
-    """The metrics after each part of the training, if the trial could be pruned."""
+    """The metrics after each fifth of the training, if the trial could be pruned."""
     holds: bool | None = None
     """The answer of the job's `check`."""
     cause: str = ""
@@ -67,21 +66,31 @@ class Trial:
     seconds: float = 0.0
 
 
-def attempt(bench: "Bench", job: Job) -> Trial:
+def run_trial(setup: TrialSetup, job: Job) -> Trial:
     """Carry out `job` in this process."""
     from pcgraph.experiment.runner import Run
 
-    for option, registered in bench.plugins.items():
+    for option, registered in setup.plugins.items():
         options.PLUGINS[option].update(registered)
     trial, began = job.trial(), perf_counter()
-    with _threads(bench.threads), _warnings_into(trial.warnings):
+
+    def prune(trainer: "Trainer", epoch: Epoch) -> None:
+        before, fifth = (5 * n // trainer.settings.epochs for n in (epoch.number - 1, epoch.number))
+        if job.should_prune and before < fifth < 5:
+            _score(run, metrics := {}, {})
+            trial.interim.append((fifth, metrics))
+            if job.should_prune(trial):
+                trial.status, trial.cause = "pruned", f"after epoch {epoch.number}"
+                trainer.stop()
+
+    with _threads(setup.threads), _warnings_into(trial.warnings):
         try:
-            run = Run(job.topology, replace(bench.options, seed=job.seed))
-            run.train([_Pruning(run, job.hopeless, trial)] if job.hopeless else [])
+            run = Run(job.topology, setup.run_options(job.seed))
+            run.train([prune] if job.should_prune else [])
             if trial.status == "done":
-                _score(run, trial.metrics)
+                _score(run, trial.metrics, trial.baseline)
             if job.check is not None:
-                trial.holds = False  # unless it gets through without diverging
+                trial.holds = False  # stays so if the check diverges
                 trial.holds = bool(job.check(run))
         except DivergenceError as error:
             trial.status, trial.cause = "diverged", str(error)
@@ -91,34 +100,16 @@ def attempt(bench: "Bench", job: Job) -> Trial:
     return trial
 
 
-def _score(run: "Run", metrics: dict[str, float]) -> None:
+def _score(run: "Run", metrics: dict[str, float], baseline: dict[str, float]) -> None:
+    """Fills the mappings mode by mode, so that a divergence leaves what was measured before it."""
     for mode in run.modes:
-        results: list[Any] = []
-        metrics[f"{mode}.converged"] = 0.0  # it stays so if the relaxation diverges
-        outcome = run.answer(mode, watch=lambda r, kept=results: kept.extend(r.converged.tolist()))
+        flags: list[bool] = []
+        metrics[f"{mode}.converged"] = 0.0
+        outcome = run.answer(mode, watch=lambda r, kept=flags: kept.extend(r.converged.tolist()))
         run.outcomes[mode] = outcome
-        metrics[f"{mode}.converged"] = sum(results) / len(results) if results else 1.0
-        metrics.update({f"{mode}.{name}": value for name, value in outcome.headline.items()})
-
-
-@dataclass
-class _Pruning(Callback):
-    run: "Run"
-    hopeless: Hopeless
-    trial: Trial
-
-    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
-        self._epochs = epochs
-
-    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
-        before, part = ((epoch.number - back) * _PARTS // self._epochs for back in (1, 0))
-        if before < part < _PARTS:
-            metrics: dict[str, float] = {}
-            _score(self.run, metrics)
-            self.trial.interim.append((part, metrics))
-            if self.hopeless(part, metrics):
-                self.trial.status, self.trial.cause = "pruned", f"after epoch {epoch.number}"
-                trainer.stop()
+        metrics[f"{mode}.converged"] = sum(flags) / len(flags) if flags else 1.0
+        metrics |= {f"{mode}.{name}": value for name, value in outcome.headline.items()}
+        baseline |= {f"{mode}.{k}": v for k, v in outcome.metrics.get("baseline", {}).items()}
 
 
 @contextmanager

@@ -1,71 +1,67 @@
-"""Optuna's choice of the points of a sweep, and of the trials to give up."""
+"""Optuna's choice of the points of a sweep, and the pruning of trials that lag."""
 
-import pickle
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
 from typing import Any
 
 from pcgraph.errors import TopologyError
 from pcgraph.search.axes import Axes, Range, Value
-from pcgraph.search.lab import Lab
-from pcgraph.search.metrics import higher_is_better
-from pcgraph.search.standings import Row
-from pcgraph.search.trials import Job
-from pcgraph.search.workers import extra
+from pcgraph.search.metrics import sign
+from pcgraph.search.results import Row
+from pcgraph.search.scheduler import Scheduler
+from pcgraph.search.trials import Job, Trial
+from pcgraph.search.workers import import_extra
 
-# After so many suggestions in a row with nothing new, the sampler gives way to chance, and after
-# the second number the space counts as used up.
+# After so many suggestions in a row that were tried before, sample at random; and then give up.
 _STUCK, _USED_UP = 3, 300
+_COMPLETE_BEFORE_PRUNING = 5
 
 
+@dataclass
 class Tuner:
     """A point's first seed may be pruned; the others run only once that has ended well.
 
-    The study lives in memory. A resumed sweep rebuilds it by asking for the journal's points.
+    Optuna's study is kept in memory. A resumed sweep rebuilds it from the points in its log.
     """
 
-    def __init__(
-        self,
-        lab: Lab,
-        axes: Axes,
-        jobs_at: Callable[[dict[str, Value]], list[Job]],
-        *,
-        count: int,
-        score: str,
-        seed: int,
-        prune: bool,
-    ) -> None:
-        self._optuna = optuna = extra("optuna")
-        self._lab, self._jobs_at, self._count = lab, jobs_at, count
-        self._score, self._prune = score, prune
-        self._space = {key: self._distribution(axis) for key, axis in axes.items()}
-        earlier = {tuple(trial.settings.items()): None for trial in lab.trials.values()}
-        self._earlier = deque(map(dict, earlier))
-        seed = (seed + len(earlier)) % 2**32  # or it would suggest the same points again
-        self._samplers = optuna.samplers.TPESampler(seed=seed), optuna.samplers.RandomSampler(seed)
+    scheduler: Scheduler
+    axes: Axes
+    jobs_at: Callable[[dict[str, Value]], list[Job]]
+    count: int
+    score: str
+    seed: int
+    prune: bool
+
+    def __post_init__(self) -> None:
+        self._optuna = optuna = import_extra("optuna")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._study = optuna.create_study(
-            direction="maximize" if higher_is_better(score) else "minimize",
-            pruner=optuna.pruners.MedianPruner(),
-        )
-        self.points: list[list[Job]] = []
-        self._open: list[tuple[Any, list[Job]]] = []
-        self._keys: set[str] = set()
+        self._study = optuna.create_study(direction="minimize")
+        self._space = {key: self._distribution(axis) for key, axis in self.axes.items()}
+        earlier = {tuple(trial.settings.items()): None for trial in self.scheduler.trials.values()}
+        self._earlier = deque(map(dict, earlier))
+        seed = (self.seed + len(earlier)) % 2**32  # or a resumed sweep would repeat its points
+        self._samplers = optuna.samplers.TPESampler(seed=seed), optuna.samplers.RandomSampler(seed)
+        self.points: dict[str, list[Job]] = {}
+        """The jobs of each point, by the key of the first."""
+        self._unfinished: list[tuple[Any, list[Job]]] = []
+        self._curves: list[dict[int, float]] = []
         self._repeats = 0
 
     def next_job(self) -> Job | None:
         while True:
-            self._open = [point for point in self._open if not self._told(*point)]
-            for suggestion, (first, *others) in self._open:
-                if not self._lab.knows(first):
-                    judge = _Judge(pickle.dumps(suggestion), self._score) if self._prune else None
-                    return replace(first, hopeless=judge)
-                for job in others if first.key in self._lab.trials else ():
-                    if not self._lab.knows(job):
+            self._unfinished = [point for point in self._unfinished if not self._tell(*point)]
+            for _, (first, *others) in self._unfinished:
+                if self.scheduler.is_new(first):
+                    lags = partial(_lags, self.score, self._medians())
+                    return replace(first, should_prune=lags if self.prune else None)
+                if first.key in self.scheduler.trials:
+                    for job in filter(self.scheduler.is_new, others):
                         return job
-            if not self._earlier and (len(self.points) >= self._count or self._repeats > _USED_UP):
+            if not self._earlier and (len(self.points) >= self.count or self._repeats > _USED_UP):
                 return None
             self._ask()
 
@@ -83,39 +79,40 @@ class Tuner:
         suggestion = self._study.ask(self._space)
         self._repeats += 1
         with suppress(TopologyError):  # values that each fit, but not together
-            jobs = self._jobs_at({key: suggestion.params[key] for key in self._space})
-            if jobs[0].key not in self._keys:
-                self._keys.add(jobs[0].key)
-                self.points.append(jobs)
-                self._open.append((suggestion, jobs))
+            jobs = self.jobs_at({key: suggestion.params[key] for key in self._space})
+            if self.points.setdefault(jobs[0].key, jobs) is jobs:
+                self._unfinished.append((suggestion, jobs))
                 self._repeats = 0
                 return
         self._study.tell(suggestion, state=self._optuna.trial.TrialState.FAIL)
 
-    def _told(self, suggestion: Any, jobs: list[Job]) -> bool:
-        """Tell the study the result of a point, if it has one by now."""
-        trials = [self._lab.trials[job.key] for job in jobs if job.key in self._lab.trials]
-        if not trials or (trials[0].status == "done" and len(trials) < len(jobs)):
+    def _tell(self, suggestion: Any, jobs: list[Job]) -> bool:
+        """Tell the study the result of a point. False if it has none yet."""
+        row = Row.of(jobs, self.scheduler.trials)
+        if not row.trials or (row.trials[0].status == "done" and len(row.trials) < len(jobs)):
             return False
-        for part, metrics in trials[0].interim:
-            suggestion.report(metrics[self._score], part)
-        mean = Row({}, trials).mean(self._score)
-        # To the sampler a pruned trial is a bad one, whereas it would not learn from a failed one.
-        state = self._optuna.trial.TrialState.PRUNED if mean is None else None
-        self._study.tell(suggestion, mean, state)
+        curve = _curve(self.score, row.trials[0])
+        for fifth, loss in curve.items():
+            suggestion.report(loss, fifth)
+        if (mean := row.mean(self.score)) is None:
+            # The sampler avoids the region of a pruned trial, but would ignore a failed one.
+            self._study.tell(suggestion, state=self._optuna.trial.TrialState.PRUNED)
+        else:
+            self._study.tell(suggestion, sign(self.score) * mean)
+            self._curves.append(curve)
         return True
 
+    def _medians(self) -> dict[int, float]:
+        curves = self._curves if len(self._curves) >= _COMPLETE_BEFORE_PRUNING else []
+        return {at: median(c[at] for c in curves if at in c) for at in set().union(*curves)}
 
-@dataclass
-class _Judge:
-    """Asks the pruner inside a worker, of a copy of the study as it was when the trial began."""
 
-    suggestion: bytes
-    score: str
+def _curve(score: str, trial: Trial) -> dict[int, float]:
+    """The score after each fifth of the training so far, signed so that lower is better."""
+    return {fifth: sign(score) * seen[score] for fifth, seen in trial.interim if score in seen}
 
-    def __call__(self, part: int, metrics: Mapping[str, float]) -> bool:
-        if self.score not in metrics:
-            return False  # the sweep reports the misspelt name
-        self._own = getattr(self, "_own", None) or pickle.loads(self.suggestion)
-        self._own.report(metrics[self.score], part)
-        return bool(self._own.should_prune())
+
+def _lags(score: str, medians: dict[int, float], trial: Trial) -> bool:
+    """Whether the trial's best score so far is worse than the complete points' median here."""
+    curve = _curve(score, trial)
+    return bool(curve) and min(curve.values()) > medians.get(max(curve), float("inf"))

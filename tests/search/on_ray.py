@@ -27,7 +27,7 @@ def kill_a_busy_worker(command):
     while command.poll() is None:
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                if "".join(process.cmdline()).startswith("ray::attempt"):
+                if "".join(process.cmdline()).startswith("ray::run_trial"):
                     return process.kill()
         time.sleep(0.02)
     return None

@@ -60,7 +60,7 @@ def test_finding_none_is_said_plainly_and_can_be_resumed(pcg):
 
 
 @pytest.mark.parametrize(
-    ("text", "verdict"),
+    ("text", "truth"),
     [
         ("classify.accuracy >= 0.9", True),
         ("0.9 < classify.accuracy < 1", False),
@@ -73,9 +73,9 @@ def test_finding_none_is_said_plainly_and_can_be_resumed(pcg):
         ("parameters / 0 > 1", None),
     ],
 )
-def test_a_verdict_is_open_only_while_it_depends_on_what_is_missing(text, verdict):
+def test_a_truth_is_open_only_while_it_depends_on_what_is_missing(text, truth):
     facts = {"classify.accuracy": 0.9, "parameters": 100, "diverged": False}
-    assert Property(text).verdict(facts) is verdict
+    assert Property(text).truth(facts) is truth
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,15 @@
 import csv
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from PIL import Image
 
 import pcgraph
 from pcgraph.search.axes import Range, read_axes
-from pcgraph.search.standings import Row, Sweep
+from pcgraph.search.results import Row, Sweep
+from pcgraph.search.search_folder import SearchFolder
 from pcgraph.search.trials import Trial
 from tests.app.samples import stripes
 from tests.search.helpers import journal, recorded_command
@@ -76,10 +77,26 @@ def test_resuming_trains_only_what_is_new_and_refuses_other_items(pcg):
         file.write('{"event": "tri')
     assert "add --resume" in pcg(f"{SWEEP} --over width=2,3 --out s").err
     assert "made with other --items" in pcg(f"{SWEEP} --items 9 --out s --resume").err
-    with FileLock("s/.lock"):
+    with SearchFolder.claim(Path("s"), resume=True):
         assert "still running in s" in pcg(f"{SWEEP} --out s --resume").err
     assert len(pcg(f"{SWEEP} --over width=2,3 --out s --resume --json").metrics) == 2
     assert [trial["settings"] for trial in journal("s")] == [{"width": 2}, {"width": 3}]
+
+
+def test_a_search_holds_its_folder_until_it_ends_in_any_way(pcg):
+    def interrupt(*_):
+        with pytest.raises(pcgraph.UsageError, match="still running in"):
+            SearchFolder.claim(Path(out), resume=True)
+        raise KeyboardInterrupt
+
+    for out, search in {
+        "s": partial(pcgraph.sweep, "both.pct", on_trial=interrupt),
+        "e": partial(pcgraph.explore, "groups > 0", on_progress=interrupt),
+    }.items():
+        with pytest.raises(KeyboardInterrupt) as stop:
+            search(data="test.npz", workers=0, out=out)
+        assert "--resume goes on" in stop.value.__notes__[0]
+        SearchFolder.claim(Path(out), resume=True).close()
 
 
 def test_optuna_prunes_laggards_and_resumes_without_repeats(pcg, rendering):

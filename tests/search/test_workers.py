@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 
 import pcgraph
-from pcgraph.search.lab import Lab
+from pcgraph.search.scheduler import Scheduler
 from pcgraph.search.trials import Job
+from pcgraph.search.workers import WorkerDied
 from pcgraph.topology.options import PLUGINS
 from tests.app.samples import network
 from tests.search.helpers import journal
@@ -58,6 +59,23 @@ def test_a_local_worker_that_dies_is_replaced_and_has_the_plugins(pcg, caplog, m
     assert "a worker died" in caplog.text
 
 
+def test_a_search_goes_on_when_loky_replaces_a_worker_that_has_grown(pcg, caplog, recwarn):
+    def grows_in_its_second_trial(run):
+        with Path("pids").open("a") as file:
+            print(os.getpid(), file=file)
+        if len(Path("pids").read_text().split()) == 2:
+            loky = sys.modules["loky.process_executor"]
+            loky._MAX_MEMORY_LEAK_SIZE, loky._MEMORY_LEAK_CHECK_DELAY = -(2**60), -1
+        return False
+
+    tiny = {"data": "train.npz", "epochs": 0, "max_size": 8}
+    found = pcgraph.explore(grows_in_its_second_trial, trials=4, workers=1, **tiny)
+    assert [trial.status for trial in found.trials] == ["done"] * 4
+    first, second, third, fourth = Path("pids").read_text().split()
+    assert first == second != third == fourth
+    assert not [each for each in (*caplog.messages, *map(str, recwarn)) if "worker" in each]
+
+
 def test_a_trial_that_kills_every_worker_is_given_up():
     class Doomed:
         size, starts = 1, 0
@@ -69,10 +87,10 @@ def test_a_trial_that_kills_every_worker_is_given_up():
             return future
 
         def result(self, future):
-            return None
+            raise WorkerDied
 
     workers, jobs = Doomed(), [None, Job(network().topology, 0)]
-    trials = Lab(workers, None, []).work(lambda: jobs and jobs.pop(), lambda: None)
+    trials = Scheduler(workers).run(lambda: jobs and jobs.pop())
     assert ([trial.status for trial in trials], workers.starts) == (["crashed"], 3)
 
 

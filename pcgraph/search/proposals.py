@@ -1,51 +1,52 @@
-"""The candidates of `explore`: drawn afresh, or changed a little from a near miss."""
+"""The candidates of `explore`: drawn at random, or a small change to a near miss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import exp, log
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
-from pcgraph.topology.sketches import Choice, Sketch, Space, Stage
+from pcgraph.topology.sketches import Sketch, Space
 
-_CONSISTENCY = 0.7
+T = TypeVar("T")
+_CHANCE_TO_REPEAT = 0.7
 
 
 @dataclass
-class _Style:
-    """The chance behind one candidate.
+class _BiasedChooser:
+    """Makes the random choices for one candidate, with biases that it draws once.
 
-    It uses each feature never, here and there or everywhere, and mostly repeats its choices.
-    Fair coins would hardly ever give a net that is, say, bidirectional all along and nothing else.
+    It uses each feature nowhere, in some places or everywhere, and mostly repeats its choices.
+    Independent choices would hardly ever give a uniform net, such as a purely bidirectional one.
     """
 
     random: Random
-    _habits: dict[Any, Any] = field(default_factory=dict)
+    _biases: dict[Any, Any] = field(default_factory=dict)
 
-    def pick(self, options: Sequence[Choice]) -> Choice:
+    def pick(self, options: Sequence[T]) -> T:
         fresh = self.random.choice(options)
-        usual: Choice = self._habits.setdefault(options, fresh)
-        return usual if self.random.random() < _CONSISTENCY else fresh
+        usual: T = self._biases.setdefault(options, fresh)
+        return usual if self.random.random() < _CHANCE_TO_REPEAT else fresh
 
     def size(self, low: int, high: int) -> int:
         return round(exp(self.random.uniform(log(low), log(high))))
 
     def wants(self, feature: str, one_in: int) -> bool:
-        rate: float = self._habits.setdefault(feature, self.random.choice((0, 0, 0, 1 / one_in, 1)))
+        rate: float = self._biases.setdefault(feature, self.random.choice((0, 0, 0, 1 / one_in, 1)))
         return self.random.random() < rate
 
 
-def fresh(space: Space, random: Random) -> Sketch:
-    style = _Style(random)
+def random_sketch(space: Space, random: Random) -> Sketch:
+    chooser = _BiasedChooser(random)
     count = min(random.choices(space.stage_counts, k=2))
     count = max(count, random.choice(space.stage_counts[:2]))
-    return space.sketch(style, [space.stage(style) for _ in range(count)])
+    return space.sketch(chooser, [space.stage(chooser) for _ in range(count)])
 
 
-def varied(space: Space, sketch: Sketch, random: Random) -> Sketch:
+def mutated(space: Space, sketch: Sketch, random: Random) -> Sketch:
     """One step from `sketch`: simpler, wider, deeper, or with one field of a stage drawn again."""
     index = random.randrange(len(sketch.stages))
-    stage, other = sketch.stages[index], space.stage(_Style(random))
+    stage, other = sketch.stages[index], space.stage(_BiasedChooser(random))
     step = random.choice(("simpler", "wider", "deeper", "redrawn", "alike"))
     if step == "simpler":
         return random.choice([*space.simpler(sketch)] or [sketch])
@@ -56,5 +57,5 @@ def varied(space: Space, sketch: Sketch, random: Random) -> Sketch:
         return sketch.with_stage(index, replace(stage, size=other.size), stage)
     if step == "alike":
         return replace(sketch, stages=tuple(replace(s, link=stage.link) for s in sketch.stages))
-    name = random.choice(fields(Stage)).name
+    name = random.choice(fields(stage)).name
     return sketch.with_stage(index, replace(stage, **{name: getattr(other, name)}))
