@@ -118,11 +118,10 @@ def _as_json(result: "Sweep", row: "Row") -> dict[str, object]:
 
 
 def _show(result: "Sweep") -> None:
-    from pcgraph.search.axes import Range, shown
+    from pcgraph.search.axes import shown
 
-    searched = any(isinstance(axis, Range) for axis in result.axes.values())
     rows = result.rows
-    if searched or len(rows) > _MOST_ROWS:
+    if result.has_ranges or len(rows) > _MOST_ROWS:
         rows = [*result.ranked, *(row for row in rows if row.failure)]
     lines = [
         [

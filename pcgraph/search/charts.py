@@ -12,103 +12,81 @@ from pcgraph.search.axes import Range, described, listed, shown
 from pcgraph.search.metrics import sign
 from pcgraph.search.results import Row, Sweep
 
-_MOST_PANELS = 4
-_MOST_LABELLED = 14
-_MOST_NAMED_ON_A_FRONT = 8
+_MOST_SCORES, _MOST_KEYS, _MOST_LABELLED, _MOST_IN_A_LEGEND = 4, 8, 14, 8
 _BLUE, _GREY, _RED = "#1f5fa8", "#9aa0a6", "#c5221f"
 
 
 def sweep_scores(sweep: Sweep) -> Figure:
-    """For each score: a curve over one axis, or a heat map over two.
-
-    With more axes, a cell shows the best over the others. With ranges, each gets a scatter plot.
-    """
-    scores = sweep.scores[:_MOST_PANELS]
+    """For each score: a curve over one key, a heat map over two, or scatter plots over ranges."""
+    scores = sweep.scores[:_MOST_SCORES]
     keys = [key for key, axis in sweep.axes.items() if len(listed(axis)) > 1] or [*sweep.axes][:1]
-    if any(isinstance(axis, Range) for axis in sweep.axes.values()):
-        keys = keys[: 2 * _MOST_PANELS]
+    if len(keys) == 1 or sweep.has_ranges:
+        keys = keys[:_MOST_KEYS]
         with canvas("Sweep", 1.5 + 3.2 * len(keys), 0.6 + 3 * len(scores)) as figure:
             panels = figure.subplots(len(scores), len(keys), squeeze=False, sharey="row")
             for (row, column), axes in np.ndenumerate(panels):
-                _curve(axes, sweep, keys[column], scores[row], line="")
+                _curve(axes, sweep, keys[column], scores[row])
         return figure
     title = "Sweep" if len(keys) < 3 else f"Sweep: the best over {', '.join(keys[2:])}"
-    rows, columns = ([min(len(listed(sweep.axes[k])), _MOST_LABELLED) for k in keys] * 2)[:2]
+    rows, columns = (min(len(listed(sweep.axes[key])), _MOST_LABELLED) for key in keys[:2])
     width, height = max(4.6, 1.2 + 0.62 * columns), max(3.4, 1.4 + 0.36 * rows)
     with canvas(title, width * len(scores), height) as figure:
-        for axes, score in zip(
-            figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True
-        ):
-            if len(keys) == 1:
-                _curve(axes, sweep, keys[0], score, line="-")
-            else:
-                _heat_map(axes, sweep, keys[0], keys[1], score)
+        for place, score in enumerate(scores, 1):
+            _heat_map(figure.add_subplot(1, len(scores), place), sweep, keys[0], keys[1], score)
     return figure
 
 
 def sweep_front(sweep: Sweep) -> Figure:
-    """Each point's score against its parameters, and the front among them."""
+    """Each point's score against its parameters, and the Pareto front among them."""
     score, front = sweep.scores[0], sweep.front
+    points = {row: (row.parameters, row.mean(score) or 0) for row in sweep.ranked}
     with canvas("Quality against size", 8, 4.2) as figure:
-        axes = figure.subplots()
-        sizes = [row.parameters for row in sweep.ranked]
-        axes.plot(sizes, _means(sweep.ranked, score), "o", color=_GREY, markersize=4)
-        edge = [row.parameters for row in front], _means(front, score)
-        axes.step(*edge, where="post", color=_BLUE, linewidth=1)
-        for row, size, mean in reversed(list(zip(front, *edge, strict=True))):
-            colour = {} if len(front) <= _MOST_NAMED_ON_A_FRONT else {"color": _BLUE}
-            axes.plot(size, mean, "o", label=plain(described(row.settings), 48), **colour)  # type: ignore[arg-type]
-        if len(front) <= _MOST_NAMED_ON_A_FRONT:
+        axes = figure.add_subplot(xlabel="parameters", ylabel=plain(score))
+        axes.plot(*np.array([*points.values()]).T, "o", color=_GREY, markersize=4)
+        axes.step(*np.array([points[row] for row in front]).T, "o-", where="post", color=_BLUE)
+        if len(front) <= _MOST_IN_A_LEGEND:
+            for row in reversed(front):
+                axes.plot(*points[row], "o", label=plain(described(row.settings), 48))
             figure.legend(loc="outside right center", title="on the front")
-        axes.set(xlabel="parameters", ylabel=plain(score))
-        _scale(axes, sizes)
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid(alpha=0.25)
+        _number_axis(axes, [row.parameters for row in points], EngFormatter(sep=""))
     return figure
 
 
-def _means(rows: list[Row], score: str) -> np.ndarray:
-    return np.array([row.mean(score) for row in rows], dtype=float)
-
-
-def _scale(axes: Axes, values: list[Any]) -> None:
+def _number_axis(axes: Axes, values: list[Any], formatter: Any) -> None:
     """Make the x axis logarithmic if the values span a factor of 10."""
-    if min(values) > 0 and max(values) >= 10 * min(values):
+    if Range(min(values), max(values)).log:
         axes.set_xscale("log")
         if max(values) < 100 * min(values):
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.minorticks_off()
-    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.xaxis.set_major_formatter(formatter)
+    axes.grid(alpha=0.25)
 
 
-def _curve(axes: Axes, sweep: Sweep, key: str, score: str, line: str) -> None:
+def _curve(axes: Axes, sweep: Sweep, key: str, score: str) -> None:
     values = listed(sweep.axes[key])
     numeric = not any(isinstance(value, str | bool) for value in values)
-
-    def place(value: Any) -> float:
-        return value if numeric else values.index(value)
-
+    place: Any = float if numeric else values.index
     rows = sorted(sweep.rows, key=lambda row: place(row.settings[key]))
-    places = [place(row.settings[key]) for row in rows]
-    stds = [row.spread(score) or 0 for row in rows]
-    style = f"o{line if numeric else ''}"
-    axes.errorbar(places, _means(rows, score), stds, fmt=style, color=_BLUE, markersize=4)
-    if failed := [at for at, row in zip(places, rows, strict=True) if row.failure]:
-        floor = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": _RED}
-        marks = axes.plot(failed, [0] * len(failed), "x", **floor)  # type: ignore[arg-type]
+    x = np.array([place(row.settings[key]) for row in rows])
+    means, spreads = np.array([(row.mean(score), row.spread(score) or 0) for row in rows], float).T
+    style = "o-" if numeric and not sweep.has_ranges else "o"
+    axes.errorbar(x, means, spreads, fmt=style, color=_BLUE, markersize=4)
+    if len(failed := x[np.isnan(means)]):
+        floor: Any = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": _RED}
+        marks = axes.plot(failed, 0 * failed, "x", **floor)
         if not axes.figure.legends:
             axes.figure.legend(marks, ["no score"], loc="outside upper right")
     axes.set(xlabel=plain(key, 40), ylabel=plain(score, 40))
     if numeric:
-        _scale(axes, values)
+        _number_axis(axes, values, "{x:,g}")
     else:
         axes.set_xticks(range(len(values)), [plain(shown(value)) for value in values])
         axes.set_xlim(-0.5, len(values) - 0.5)
-    axes.grid(alpha=0.25)
 
 
 def _heat_map(axes: Axes, sweep: Sweep, down: str, across: str, score: str) -> None:
-    """Darker is better."""
+    """Darker is better. A cell shows the best point over any other keys."""
     rows, columns = listed(sweep.axes[down]), listed(sweep.axes[across])
     cells: dict[tuple[int, int], Row] = {}
     for row in (*sweep.ranked, *sweep.rows):

@@ -183,7 +183,7 @@ class _Explorer:
         return proposals.mutated(self.space, sketch, self._random)
 
     def _job_for(self, sketch: Sketch) -> Job | None:
-        """None if `sketch` is unfit, can be judged without training, or is being trained already."""
+        """None if `sketch` is unfit, can be judged without training, or is in training now."""
         if sketch in self._seen:
             return None
         self._seen.add(sketch)

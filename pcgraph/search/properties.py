@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from math import isnan, nan
-from typing import Any, NoReturn
+from typing import Any
 
 from pcgraph.errors import UsageError, unknown
 from pcgraph.experiment.size import weights_and_biases
@@ -62,7 +62,8 @@ class Property:
         try:
             tree = None if self.function else ast.parse(self.text, mode="eval").body
         except (SyntaxError, ValueError) as error:
-            self._refuse((getattr(error, "offset", 1) or len(self.text) + 1) - 1, _GRAMMAR)
+            column = (getattr(error, "offset", 1) or len(self.text) + 1) - 1
+            raise self._mistake(column, _GRAMMAR) from None
         self.distance = self._condition(tree) if tree else _fact("holds")
 
     def truth(self, facts: Facts) -> bool | None:
@@ -81,7 +82,7 @@ class Property:
                 return _joined([*map(_comparison, ops, sides)], by_and=True)
             case ast.Name(id="diverged"):
                 return _fact("diverged")
-        self._refuse(node.col_offset, _GRAMMAR)
+        raise self._mistake(node.col_offset, _GRAMMAR)
 
     def _number(self, node: ast.expr) -> Number:
         match node:
@@ -96,17 +97,17 @@ class Property:
             case ast.Name(id=name):
                 if name not in _SIZES:
                     hint = "; a metric has its mode before it, as in classify.accuracy"
-                    self._refuse(node.col_offset, unknown("name", name, _SIZES) + hint)
+                    raise self._mistake(node.col_offset, unknown("name", name, _SIZES) + hint)
                 return lambda facts: facts.get(name, nan)
             case ast.Attribute(value=ast.Name(id=mode), attr=metric):
                 if mode not in MODES:
-                    self._refuse(node.col_offset, unknown("mode", mode, MODES))
+                    raise self._mistake(node.col_offset, unknown("mode", mode, MODES))
                 self.metrics.append(f"{mode}.{metric}")
                 return lambda facts: facts.get(f"{mode}.{metric}", nan)
-        self._refuse(node.col_offset, _GRAMMAR)
+        raise self._mistake(node.col_offset, _GRAMMAR)
 
-    def _refuse(self, column: int, cause: str) -> NoReturn:
-        raise UsageError(f"{cause}\n    {self.text}\n    {' ' * column}^") from None
+    def _mistake(self, column: int, cause: str) -> UsageError:
+        return UsageError(f"{cause}\n    {self.text}\n    {' ' * column}^")
 
 
 def _fact(name: str) -> Distance:
@@ -115,7 +116,7 @@ def _fact(name: str) -> Distance:
 
 def _joined(parts: list[Distance], by_and: bool) -> Distance:
     """To make `and` true or `or` false, every part must change. Otherwise the nearest suffices."""
-    return lambda facts, wanted: (sum if by_and == wanted else min)(p(facts, wanted) for p in parts)  # type: ignore[operator]
+    return lambda facts, wanted: (sum if by_and == wanted else min)(p(facts, wanted) for p in parts)
 
 
 def _comparison(op: ast.cmpop, sides: tuple[Number, Number]) -> Distance:

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from pcgraph.data.predictions import as_cell
-from pcgraph.search.axes import Axes, Value
+from pcgraph.search.axes import Axes, Range, Value
 from pcgraph.search.metrics import sign
 from pcgraph.search.trials import Job, Trial
 
@@ -61,6 +61,10 @@ class Sweep:
     rows: list[Row]
     best_pct: str = ""
     folder: Path | None = None
+
+    @property
+    def has_ranges(self) -> bool:
+        return any(isinstance(axis, Range) for axis in self.axes.values())
 
     @cached_property
     def ranked(self) -> list[Row]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.experiment.size import weights_and_biases
-from pcgraph.learning.history import Epoch
+from pcgraph.learning.history import Callback, Epoch
 from pcgraph.search.trial_setup import TrialSetup
 from pcgraph.topology import Topology, options
 
@@ -73,20 +73,10 @@ def run_trial(setup: TrialSetup, job: Job) -> Trial:
     for option, registered in setup.plugins.items():
         options.PLUGINS[option].update(registered)
     trial, began = job.trial(), perf_counter()
-
-    def prune(trainer: "Trainer", epoch: Epoch) -> None:
-        before, fifth = (5 * n // trainer.settings.epochs for n in (epoch.number - 1, epoch.number))
-        if job.should_prune and before < fifth < 5:
-            _score(run, metrics := {}, {})
-            trial.interim.append((fifth, metrics))
-            if job.should_prune(trial):
-                trial.status, trial.cause = "pruned", f"after epoch {epoch.number}"
-                trainer.stop()
-
-    with _threads(setup.threads), _warnings_into(trial.warnings):
+    with _isolated(setup.threads, trial.warnings):
         try:
             run = Run(job.topology, setup.run_options(job.seed))
-            run.train([prune] if job.should_prune else [])
+            run.train([_Pruning(run, trial, job.should_prune)] if job.should_prune else [])
             if trial.status == "done":
                 _score(run, trial.metrics, trial.baseline)
             if job.check is not None:
@@ -112,25 +102,37 @@ def _score(run: "Run", metrics: dict[str, float], baseline: dict[str, float]) ->
         baseline |= {f"{mode}.{k}": v for k, v in outcome.metrics.get("baseline", {}).items()}
 
 
+@dataclass
+class _Pruning(Callback):
+    run: "Run"
+    trial: Trial
+    should_prune: Callable[[Trial], bool]
+
+    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
+        self._epochs = epochs
+
+    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+        if 5 * (epoch.number - 1) // self._epochs < (fifth := 5 * epoch.number // self._epochs) < 5:
+            self.trial.interim.append((fifth, {}))
+            _score(self.run, self.trial.interim[-1][1], {})
+            if self.should_prune(self.trial):
+                self.trial.status, self.trial.cause = "pruned", f"after epoch {epoch.number}"
+                trainer.stop()
+
+
 @contextmanager
-def _threads(count: int) -> Iterator[None]:
+def _isolated(threads: int, warnings: list[str]) -> Iterator[None]:
+    """Run on so many threads, and put pcgraph's warnings into the list instead of showing them."""
     import torch
 
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-@contextmanager
-def _warnings_into(lines: list[str]) -> Iterator[None]:
     log, kept = logging.getLogger("pcgraph"), BufferingHandler(capacity=2**62)
     kept.setLevel(logging.WARNING)
-    before, (log.handlers, log.propagate) = (log.handlers, log.propagate), ([kept], False)
+    before = log.handlers, log.propagate, torch.get_num_threads()
+    log.handlers, log.propagate = [kept], False
+    torch.set_num_threads(threads)
     try:
         yield
     finally:
-        log.handlers, log.propagate = before
-        lines += list(dict.fromkeys(each.getMessage() for each in kept.buffer))[:_MOST_WARNINGS]
+        log.handlers, log.propagate, threads = before
+        torch.set_num_threads(threads)
+        warnings += list(dict.fromkeys(each.getMessage() for each in kept.buffer))[:_MOST_WARNINGS]

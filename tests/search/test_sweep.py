@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 import pcgraph
-from pcgraph.search.axes import Range, read_axes
+from pcgraph.search import charts
+from pcgraph.search.axes import Range, listed, read_axes
 from pcgraph.search.results import Row, Sweep
 from pcgraph.search.search_folder import SearchFolder
 from pcgraph.search.trials import Trial
@@ -46,6 +47,18 @@ def test_a_grid_gives_the_mean_and_spread_of_separate_runs(pcg, rendering):
     assert f"complete.mse {again:.4g}:" in Path("s/best.pct").read_text()
     # The model of that run is then tested on the items that the sweep never saw.
     assert pcg("run again/model.safetensors --json").metrics["classify"]["items"] == 21
+
+
+@pytest.mark.parametrize("over", [{"k": [1, 20]}, {"k": ["a", "$b"]}, {"k": Range(1, 20)}])
+def test_a_curve_shows_the_means_and_marks_the_failures(rendering, over):
+    good, bad = listed(over["k"])
+    done, failed = (
+        Trial("", status, 0, {}, 9, "", {"m.mse": 0.5}) for status in ("done", "pruned")
+    )
+    result = Sweep(over, ["m.mse"], [Row({"k": good}, [done]), Row({"k": bad}, [failed])])
+    curve, *_, marks = charts.sweep_scores(result).axes[0].lines
+    np.testing.assert_array_equal(np.array(curve.get_ydata(), float), [0.5, np.nan])
+    assert list(marks.get_xdata()) == [1 if bad == "$b" else 20]
 
 
 def test_test_items_have_no_say(pcg):

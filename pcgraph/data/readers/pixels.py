@@ -141,7 +141,7 @@ def _read(path: Path, size: Size | None) -> np.ndarray:
         if image.info:
             ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "F" or image.mode.startswith("I"):
-            pixels = np.asarray(image).astype(_depth(image), copy=False)
+            pixels: np.ndarray = np.asarray(image).astype(_depth(image), copy=False)
         else:
             pixels = _colours(image, _low_bytes(path, packing) if packing else None)
     if pixels.ndim == 3 and np.all(pixels == pixels[..., :1]):
