@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.bench import Bench, Spec
-from pcgraph.plan.native.assembler import this_processor
+from pcgraph.plan.runners.processor import this_processor
 
 PRODUCTS = ("float32", "bfloat16") if this_processor().has_bfloat16 else ("float32",)
 FABRICPC = {"side": "rival_fabricpc", "unrolled": False}

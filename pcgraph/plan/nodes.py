@@ -1,70 +1,78 @@
 """Symbolic arrays. Running the equations on them records only the work that is needed.
 
-Three rules do the planning. An expression that was built before is the same node, so nothing is
-computed twice. `x - x` is zero and zero spreads, so errors that the wave has not reached cost
-nothing. What no result depends on is never scheduled, so nothing is sent to a clamped group.
+Three rules do the planning:
+1. An expression that was built before is the same node, so nothing is computed twice.
+2. `x - x` is 0, and so is a product with 0, so an error costs nothing while it is still 0.
+3. A node that no result depends on is never run, so nothing is sent back to a clamped group.
 """
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from torch import Tensor
 
-LEAVES = frozenset({"given", "stored", "variable", "share"})
-REDUCTIONS = frozenset({"sum_neurons", "max_neurons"})
-_serials = itertools.count()
+from pcgraph.errors import UsageError
+from pcgraph.plan import ops
+from pcgraph.plan.ops import Extent, Kind, Op
+
+_serials, _serial = itertools.count(), attrgetter("serial")
 
 
 class Node:
-    """`size` numbers: a row for each sample if `batched`, else one row that all samples share."""
+    """The result of `op(*args)`. Its `extent` is its `size`, and whether it is `batched`."""
 
     __slots__ = (
-        "args",
-        "batched",
-        "derived",
-        "destination",
-        "detail",
-        "op",
-        "serial",
-        "size",
+        "args", "batched", "derived", "destination", "detail", "extent", "op", "serial", "size",
         "varying",
-    )
+    )  # fmt: skip
 
-    def __init__(
-        self, op: str, args: tuple[Value, ...], size: int, batched: bool, detail: Any = None
-    ) -> None:
-        self.op, self.args, self.size, self.batched, self.detail = op, args, size, batched, detail
-        self.serial = next(_serials)
-        self.varying: bool = op == "variable" or any(node.varying for node in nodes_in(args))
-        # The leaf whose memory this value should take over, if the old value is no longer needed.
+    def __init__(self, op: Op, args: tuple[Value, ...] = (), detail: Any = None) -> None:
+        self.op, self.args, self.detail, self.serial = op, args, detail, next(_serials)
+        operands = nodes_in(args)
+        extents = [node.extent for node in operands]
+        self.extent: Extent = op.makes(detail, *extents)
+        self.size, self.batched = self.extent
+        if op.reads or extents.count(self.extent) < len(extents):
+            self._check(extents)
+        self.varying: bool = op is ops.VARIABLE or any(node.varying for node in operands)
+        # The leaf whose memory this value takes over, once the leaf's old value is not needed.
         self.destination: Node | None = None
-        self.derived: dict[Hashable, Node] = {}
+        self.derived: dict[Hashable, Node] = {}  # the nodes whose newest operand this is
+
+    def _check(self, extents: list[Extent]) -> None:
+        """Kernels take each operand's size on trust, and a parameter's is the user's to change."""
+        needed = self.op.reads(self.detail) if self.op.reads else []
+        if self.op.kind is Kind.ELEMENTWISE:
+            needed = [Extent(1 if n == 1 else self.size, b and self.batched) for n, b in extents]
+        for found, wanted in zip(extents, needed, strict=False):
+            if found != wanted:
+                raise UsageError(
+                    f"'{self.op}' got {found.size} numbers where it needs {wanted.size}; was a "
+                    "parameter's .data replaced by a tensor of another shape?"
+                )
 
     def __add__(self, other: Value) -> Value:
-        return self if is_zero(other) else apply("add", self, other)
+        return apply(ops.ADD, self, other)
 
     def __sub__(self, other: Value) -> Value:
-        if other is self:
-            return 0.0
-        return self if is_zero(other) else apply("subtract", self, other)
+        return apply(ops.SUBTRACT, self, other)
 
     def __rsub__(self, other: float) -> Value:
-        return apply("subtract", other, self)
+        return apply(ops.SUBTRACT, other, self)
 
     def __mul__(self, other: Value) -> Value:
-        if is_zero(other):
-            return 0.0
-        return self if other == 1 else apply("multiply", self, other)
+        return apply(ops.MULTIPLY, self, other)
 
     def __truediv__(self, other: Value) -> Value:
-        return apply("divide", self, other) if isinstance(other, Node) else self * (1 / other)
+        return apply(ops.DIVIDE, self, other) if isinstance(other, Node) else self * (1 / other)
 
     def __rtruediv__(self, other: float) -> Value:
-        return 0.0 if is_zero(other) else apply("divide", other, self)
+        return apply(ops.DIVIDE, other, self)
 
     def __neg__(self) -> Value:
         return self * -1.0
@@ -84,67 +92,63 @@ def nodes_in(values: Iterable[Value]) -> list[Node]:
     return [value for value in values if isinstance(value, Node)]
 
 
-def apply(
-    op: str, *args: Value, size: int | None = None, batched: bool | None = None, detail: Any = None
-) -> Node:
-    """The node for `op(*args)`. Unless told otherwise, it has the arguments' broadcast shape."""
-    inputs = nodes_in(args)
-    derived = max(inputs, key=lambda node: node.serial).derived if inputs else {}
-    key = (op, args, size, batched, detail)
-    if key not in derived:
-        size = max(node.size for node in inputs) if size is None else size
-        batched = any(node.batched for node in inputs) if batched is None else batched
-        derived[key] = Node(op, args, size, batched, detail)
-    return derived[key]
+def node_for(op: Op, *args: Value, detail: Any = None) -> Node:
+    """The node for `op(*args)`: the same one each time."""
+    operands, key = nodes_in(args), (op, args, detail)
+    derived = max(operands, key=_serial).derived if operands else {}
+    return derived.get(key) or derived.setdefault(key, Node(op, args, detail))
+
+
+def apply(op: Op, *args: Value) -> Value:
+    """`op(*args)`, simplified where the table knows how."""
+    simpler = op.simplify(*args) if op.simplify else None
+    return node_for(op, *args) if simpler is None else simpler
 
 
 def given(key: Hashable, size: int) -> Node:
     """An input, `[batch, size]`, that each run supplies under `key`."""
-    return Node("given", (), size, True, key)
+    return Node(ops.GIVEN, detail=(key, size))
 
 
 def stored(tensor: Tensor) -> Node:
-    """A contiguous tensor that outlives the run, such as a weight. It is read in place."""
-    node = Node("stored", (), tensor.numel(), False, tensor)
+    """A contiguous tensor that outlives the run, such as a weight. It is read in place.
+
+    Pass a parameter itself, not a detached view, so that a runner notices a change of its `.data`.
+    """
+    node = Node(ops.STORED, detail=tensor)
     node.destination = node
     return node
 
 
 def sample_weight() -> Node:
-    """Each sample's share of a batch mean."""
-    return Node("share", (), 1, True)
+    """`1 / batch` for each sample, and 0 for the samples that a runner pads the batch with."""
+    return Node(ops.SAMPLE_WEIGHT)
 
 
 def broadcast(value: Value, size: int) -> Node:
     """`value` with a full row for each sample."""
-    if isinstance(value, Node) and value.batched and value.size == size:
+    if isinstance(value, Node) and value.extent == (size, True):
         return value
-    return apply("copy", value, size=size, batched=True)
+    return node_for(ops.COPY, value, detail=ops.each(size))
 
 
 def sum_neurons(value: Value, size: int) -> Value:
     """One number for each sample."""
-    return 0.0 if is_zero(value) else apply("sum_neurons", broadcast(value, size), size=1)
+    return 0.0 if is_zero(value) else node_for(ops.SUM_NEURONS, broadcast(value, size))
 
 
 def max_neurons(value: Value, size: int) -> Value:
-    return (
-        apply("max_neurons", broadcast(value, size), size=1) if isinstance(value, Node) else value
-    )
+    return node_for(ops.MAX_NEURONS, broadcast(value, size)) if isinstance(value, Node) else value
 
 
 def sum_samples(value: Value, size: int) -> Value:
-    """One number for each neuron. Multiply by `sample_weight()` first."""
-    return 0.0 if is_zero(value) else apply("sum_samples", broadcast(value, size), batched=False)
+    """One number for each neuron. Multiply by `sample_weight()` first, to leave out padding."""
+    return 0.0 if is_zero(value) else node_for(ops.SUM_SAMPLES, broadcast(value, size))
 
 
 def if_less(left: Value, right: Value, then: Value, otherwise: Value) -> Value:
     """`then` where `left < right`; `otherwise` elsewhere, and where either is NaN."""
-    if then == otherwise:
-        return then
-    if not isinstance(left, Node) and not isinstance(right, Node):
-        return then if left < right else otherwise
-    return apply("if_less", left, right, then, otherwise)
+    return apply(ops.IF_LESS, left, right, then, otherwise)
 
 
 def where(flag: Value, then: Value, otherwise: Value) -> Value:
@@ -152,18 +156,14 @@ def where(flag: Value, then: Value, otherwise: Value) -> Value:
     return if_less(0.5, flag, then, otherwise)
 
 
-def _elementwise(op: str, on_numbers: Callable[..., float]) -> Callable[..., Value]:
-    return lambda *args: apply(op, *args) if nodes_in(args) else on_numbers(*args)
-
-
-maximum = _elementwise("maximum", max)
-minimum = _elementwise("minimum", min)
-absolute = _elementwise("absolute", abs)
-sqrt = _elementwise("sqrt", math.sqrt)
-exp = _elementwise("exp", math.exp)
-log = _elementwise("log", math.log)
-tanh = _elementwise("tanh", math.tanh)
-erf = _elementwise("erf", math.erf)
+maximum = partial(apply, ops.MAXIMUM)
+minimum = partial(apply, ops.MINIMUM)
+absolute = partial(apply, ops.ABSOLUTE)
+sqrt = partial(apply, ops.SQRT)
+exp = partial(apply, ops.EXP)
+log = partial(apply, ops.LOG)
+tanh = partial(apply, ops.TANH)
+erf = partial(apply, ops.ERF)
 
 share, spread = sample_weight, broadcast
 Node.home = Node.destination  # type: ignore[attr-defined, misc]

@@ -1,37 +1,19 @@
-"""The matrix products that edges are made of, as nodes. A matrix is `[target, source]`."""
+"""The matrix products that edges are made of, and calls of Python functions, as nodes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
-from pcgraph.plan.nodes import Node, Value, apply
-
-Shape = tuple[int, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Compressed sparse rows: row `r` has the columns `columns[starts[r]:starts[r + 1]]`."""
-
-    shape: Shape
-    starts: Tensor
-    columns: Tensor
-
-    def __hash__(self) -> int:
-        return id(self.columns)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rows) and self.columns is other.columns
+from pcgraph.errors import UsageError
+from pcgraph.plan import ops
+from pcgraph.plan.matrices import Product, Rounding, Shape
+from pcgraph.plan.matrices import Rows as Rows
+from pcgraph.plan.nodes import Node, Value, node_for
 
 
-def _rounded(operand: Node, shape: Shape | None, axis: int, part: range | None = None) -> Node:
-    """`operand` in bfloat16, cut down to `part` along the `axis` that a product sums over."""
-    size = operand.size
-    if part is not None:
-        size = len(part) * (shape[1 - axis] if shape else 1)
-    return apply("bfloat16", operand, size=size, detail=(shape, axis, part))
+def _rounded(operand: Node, shape: Shape | None, axis: int, terms: range | None = None) -> Node:
+    return node_for(ops.BFLOAT16, operand, detail=Rounding(shape, axis, terms))
 
 
 def product(
@@ -44,64 +26,70 @@ def product(
     rows: range | None = None,
     columns: range | None = None,
 ) -> Value:
-    """`matrix @ x` for each sample, or `matrix.T @ x`.
+    """`matrix @ x` for each sample, or `matrix.T @ x`. With `rounded`, both go in as bfloat16.
 
     Entries of the matrix outside `rows` and `columns` count as zeros, and cost nothing.
     """
-    rows = range(shape[0]) if rows is None else rows
-    columns = range(shape[1]) if columns is None else columns
+    if matrix.op is ops.STORED and matrix.detail.ndim == 2 and matrix.detail.shape != shape:
+        raise UsageError(f"a weight must have shape {list(shape)}, not {list(matrix.detail.shape)}")
+    rows, columns = _within(rows, shape[0]), _within(columns, shape[1])
     outputs, terms = (columns, rows) if transposed else (rows, columns)
     if not (outputs and terms):
         return 0.0
-    if rounded:
-        matrix, x = _rounded(matrix, shape, int(not transposed), terms), _rounded(x, None, 0, terms)
-        shape = (len(terms), shape[1]) if transposed else (shape[0], len(terms))
-        terms = range(len(terms))
-    detail = (shape, transposed, outputs, terms)
-    return apply("product", matrix, x, size=shape[transposed], detail=detail)
+    how = Product(shape, transposed, outputs, terms)
+    whole = node_for(ops.PRODUCT, matrix, x, detail=how)  # checks the operands' sizes
+    if not rounded:
+        return whole
+    matrix, x = _rounded(matrix, shape, int(not transposed), terms), _rounded(x, None, 0, terms)
+    shape = (len(terms), shape[1]) if transposed else (shape[0], len(terms))
+    return node_for(ops.PRODUCT, matrix, x, detail=how._replace(shape=shape, terms=range(x.size)))
+
+
+def _within(part: range | None, size: int) -> range:
+    return range(size) if part is None else range(size)[part.start : part.stop]
 
 
 def outer(left: Node, right: Node, *, rounded: bool = False) -> Node:
     """The sum over samples of `left[:, None] * right[None, :]`."""
-    shape = (left.size, right.size)
-    right = apply("by_sample", right, batched=False)
+    right = node_for(ops.STACK, right)
     if rounded:
         left, right = _rounded(left, None, 1), _rounded(right, None, 0)
-    return apply("outer", left, right, size=shape[0] * shape[1], batched=False, detail=shape)
+    return node_for(ops.OUTER, left, right, detail=(left.size, right.size))
 
 
 def gram(left: Node, right: Node, rows: int, *, rounded: bool = False) -> Node:
-    """`left.T @ right`, of two matrices with as many `rows`."""
+    """`left.T @ right`, of two matrices that both have `rows` rows. Its `detail` is its shape."""
     shape = (left.size // rows, right.size // rows)
     if rounded:
         left, right = _rounded(left, (rows, shape[0]), 0), _rounded(right, (rows, shape[1]), 0)
-    return apply("gram", left, right, size=shape[0] * shape[1], detail=shape)
+    return node_for(ops.GRAM, left, right, detail=shape)
 
 
 def sparse_product(values: Node, rows: Rows, x: Node) -> Node:
-    return apply("sparse_product", values, x, size=rows.shape[0], detail=rows)
+    return node_for(ops.SPARSE_PRODUCT, values, x, detail=rows)
 
 
 def sparse_outer(rows: Rows, left: Node, right: Node) -> Node:
     """The entries of `outer(left, right)` that `rows` has."""
-    return apply("sparse_outer", left, right, size=len(rows.columns), batched=False, detail=rows)
+    return node_for(ops.SPARSE_OUTER, left, right, detail=rows)
 
 
 def take(values: Node, order: Tensor) -> Node:
-    return apply("take", values, size=len(order), detail=order)
+    """`values[order]`"""
+    return node_for(ops.TAKE, values, detail=order)
 
 
 def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool) -> Node:
-    """Any function of tensors: `[batch, size]` where batched, and flat otherwise.
+    """Any function of tensors, which are `[batch, size]` if batched, and flat otherwise.
 
-    It may neither change its operands nor keep them.
+    It must neither change its operands nor keep them.
     """
-    return apply("call", *args, size=size, batched=batched, detail=function)
+    return node_for(ops.CALL, *args, detail=ops.Call(function, ops.Extent(size, batched)))
 
 
 def call_for_object(function: Callable[..., Any], *args: Value) -> Node:
-    """As `call`, but the result may be any object. It stays in Python, for other calls to read."""
-    return apply("held", *args, size=1, batched=False, detail=function)
+    """As `call`, but the result may be any Python object. Only other calls can read it."""
+    return node_for(ops.CALL_FOR_OBJECT, *args, detail=ops.Call(function, ops.shared(1)))
 
 
 held = call_for_object

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from pcgraph.plan.nodes import LEAVES, Node, Value, broadcast, nodes_in
+from pcgraph.plan import ops
+from pcgraph.plan.nodes import Node, Value, broadcast, nodes_in
 
 # What a loop hands from one step to the next.
 Carry = dict[Any, Value]
 
-# Unrolling follows the wave of errors through a deep net, but tracing takes time too.
+# Unrolled steps skip the layers that no error has reached yet, but each takes time to trace.
 _MOST_UNROLLED = 2500
 
 
@@ -26,7 +28,7 @@ class Stage:
     def results(self) -> list[Node]:
         return [*self.assignments.values(), *self.reports.values()]
 
-    @property
+    @cached_property
     def needs(self) -> set[Node]:
         """What it reads from outside: leaves, and the nodes of the first stage."""
         read = {arg for node in self.nodes for arg in nodes_in(node.args)}
@@ -36,8 +38,9 @@ class Stage:
 class Loop:
     """`count` applications of `step`. `carry` is the state after the last.
 
-    The first steps are traced one by one for as long as each moves something new, so that what is
-    still at rest costs nothing. The other `remaining` steps share one trace.
+    The first steps are unrolled (traced one by one) for as long as each sets a new value moving,
+    so that values at rest cost nothing. The `remaining` steps share one trace, in which each
+    moving value is a variable: it begins as `first[variable]`, and becomes `next[variable]`.
     """
 
     def __init__(
@@ -92,14 +95,10 @@ def _fits(value: Value, variable: Value) -> bool:
 def _variable(*values: Value) -> Node:
     nodes = nodes_in(values)
     size = max((node.size for node in nodes), default=1)
-    variable = Node("variable", (), size, any(node.batched for node in nodes))
-    # Only a value that is computed to replace a stored tensor lets the loop write there.
-    homes = (
-        node.destination
-        for node in nodes
-        if node.args and node.destination and node.destination.op == "stored"
-    )
-    variable.destination = next(homes, variable)
+    variable = Node(ops.VARIABLE, detail=ops.Extent(size, any(node.batched for node in nodes)))
+    # The loop may write into a stored tensor only if it computes that tensor's new value.
+    targets = (node.destination for node in nodes if node.args and node.destination)
+    variable.destination = next((leaf for leaf in targets if leaf.op is ops.STORED), variable)
     return variable
 
 
@@ -131,26 +130,28 @@ def _stage(
     assignments: dict[Node, Node] = {}
     taken: set[Value] = set()
     for leaf, value in assigned.items():
-        if isinstance(value, Node) and value.op in LEAVES and value.destination is leaf.destination:
+        if (
+            isinstance(value, Node)
+            and value.op.kind is ops.Kind.LEAF
+            and value.destination is leaf.destination
+        ):
             continue
         # Each assignment gets a node of its own, computed in this stage, in the leaf's shape.
         if (
             not isinstance(value, Node)
-            or value.op in LEAVES
+            or value.op.kind is ops.Kind.LEAF
             or value in taken
             or value.destination not in (None, leaf.destination)
-            or (value.size, value.batched) != (leaf.size, leaf.batched)
+            or value.extent != leaf.extent
             or (repeats and not value.varying)
         ):
-            value = Node("copy", (value,), leaf.size, leaf.batched)
+            value = Node(ops.COPY, (value,), leaf.extent)
             value.varying |= repeats
         value.destination = leaf.destination
         assignments[leaf] = value
         taken.add(value)
-    sizes = {key: value.size if isinstance(value, Node) else 1 for key, value in reports.items()}
-    return Stage(
-        assignments, {key: broadcast(reports[key], sizes[key]) for key in reports}, repeats
-    )
+    rows = {k: broadcast(v, v.size if isinstance(v, Node) else 1) for k, v in reports.items()}
+    return Stage(assignments, rows, repeats)
 
 
 def _ancestors(results: Iterable[Node]) -> list[Node]:
@@ -161,5 +162,5 @@ def _ancestors(results: Iterable[Node]) -> list[Node]:
             if node not in found:
                 found.add(node)
                 waiting.append(node)
-    computed = (node for node in found if node.op not in ("stored", "variable"))
+    computed = (node for node in found if node.op not in (ops.STORED, ops.VARIABLE))
     return sorted(computed, key=lambda node: node.serial)

@@ -11,7 +11,7 @@ from pcgraph import UsageError, parse
 from pcgraph.learning.learner import Learner
 from pcgraph.model.circuit import Circuit
 from pcgraph.plan import runners
-from pcgraph.plan.native.assembler import Processor, this_processor
+from pcgraph.plan.runners.processor import Processor, this_processor
 from pcgraph.solvers.inference import infer
 from pcgraph.strategies import topologies
 from tests.engine.by_autograd import ACTIVATIONS, random_values, with_random_biases

@@ -1,10 +1,10 @@
-"""Kernels for compressed sparse rows. Each weight meets a whole row of a panel."""
+"""Kernels for compressed sparse rows. Each weight multiplies all the samples of a panel at once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 
-from pcgraph.plan.native.assembler import BYTES, FLOAT, Cell, Kernel, Register
+from pcgraph.plan.runners.native.assembler import BYTES, FLOAT, Cell, Kernel, Register
+from pcgraph.plan.runners.native.compiler import compiled
 
 # How many weights ahead a source row is fetched, for groups that do not fit in the cache.
 _LOOK_AHEAD = 12
@@ -54,14 +54,13 @@ def _dot(lefts: Sequence[Register], rights: Sequence[Register]) -> Register:
     return sum(rest, first)
 
 
-@cache
-def multiply(lanes: int, width: int, *, distant: bool) -> int:
+@compiled
+def multiply(kernel: Kernel, width: int, *, distant: bool) -> None:
     """`target[r, :] = sum over the entries e of row r of values[e] * x[columns[e], :]`."""
-    kernel = Kernel(lanes)
     target, values, x = kernel.operands(3)
-    structure = kernel.arguments(3)
+    structure = kernel.operands(2) + kernel.arguments(1)
     with _rows_of_task(kernel) as row:
-        totals = [Cell(kernel.zeros()) for _ in range(width // lanes)]
+        totals = [Cell(kernel.zeros()) for _ in range(width // kernel.lanes)]
 
         def visit(entry: Register, rows: list[list[Register]]) -> None:
             weights = [kernel.broadcast(values + entry + i * BYTES) for i in range(len(rows))]
@@ -70,18 +69,16 @@ def multiply(lanes: int, width: int, *, distant: bool) -> int:
 
         _visit_row(row, structure, x, width, distant, visit)
         for index, total in enumerate(totals):
-            kernel.store(total.get(), target + (row * width + index * lanes) * BYTES)
-    return kernel.compile()
+            kernel.store(total.get(), target + (row * width + index * kernel.lanes) * BYTES)
 
 
-@cache
-def outer(lanes: int, width: int, *, distant: bool, accumulate: bool) -> int:
+@compiled
+def outer(kernel: Kernel, width: int, *, distant: bool, accumulate: bool) -> None:
     """`values[e] (+)= left[r, :] . right[columns[e], :]` for the entries of row r, in one panel."""
-    kernel = Kernel(lanes)
     values, left, right = kernel.operands(3)
-    structure = kernel.arguments(3)
+    structure = kernel.operands(2) + kernel.arguments(1)
     with _rows_of_task(kernel) as row:
-        own = [kernel.load(left + (row * width + i) * BYTES) for i in range(0, width, lanes)]
+        own = [kernel.load(left + (row * width + i) * BYTES) for i in range(0, width, kernel.lanes)]
 
         def visit(entry: Register, rows: list[list[Register]]) -> None:
             totals = kernel.add_lanes(*(_dot(own, vectors) for vectors in rows))
@@ -90,16 +87,12 @@ def outer(lanes: int, width: int, *, distant: bool, accumulate: bool) -> int:
             kernel.store(totals, values + entry)
 
         _visit_row(row, structure, right, width, distant, visit)
-    return kernel.compile()
 
 
-@cache
-def take(lanes: int) -> int:
+@compiled
+def take(kernel: Kernel) -> None:
     """`target[i] = source[order[i]]`."""
-    kernel = Kernel(lanes)
-    target, source = kernel.operands(2)
-    [order] = kernel.arguments(1)
+    target, source, order = kernel.operands(3)
     with _rows_of_task(kernel) as index:
         at = source + kernel.load_index(order + index * BYTES) * BYTES
         kernel.store(kernel.load_as(FLOAT, at), target + index * BYTES)
-    return kernel.compile()

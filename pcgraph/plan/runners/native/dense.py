@@ -1,11 +1,11 @@
 """Kernels for dense matrices: the product, and the copies that put its operands in order."""
 
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
 
-from pcgraph.plan.native.assembler import BYTES, Cell, Kernel, Register
+from pcgraph.plan.runners.native.assembler import BYTES, Cell, Kernel, Register
+from pcgraph.plan.runners.native.compiler import compiled
 
 _HALVES = ir.VectorType(ir.IntType(16), 32)
 
@@ -26,20 +26,19 @@ def _multiply_add(total: Register, a: Register, b: Register, paired: bool) -> Re
     return Register(kernel, kernel.call(name, kernel.vector, total.value, a_pairs, b_pairs))
 
 
-@cache
-def multiply(lanes: int, width: int, *, paired: bool, ragged: bool) -> int:
+@compiled
+def multiply(kernel: Kernel, width: int, *, paired: bool, ragged: bool) -> None:
     """`c[i, :] (+)= sum over k of a[i, k] * b[k, :]`, in strips of `width` columns.
 
-    `a` is read a number at a time, so it may have any strides; `k` goes in `runs` of `depth`, so
-    it may lie in several panels. Task `t` has `part` rows, of `rows - t * advance` that are left.
+    `a` is read a number at a time, so it may have any strides. `k` is split into `runs` of `depth`
+    terms, one for each panel that it spans. Task `t` does `min(part, rows - t * advance)` rows.
     With `paired`, each word of `a` and `b` holds two bfloat16. `ragged` allows any `columns`.
     """
-    kernel = Kernel(lanes)
     c, a, b = kernel.operands(3)
     rows, part, advance, columns, runs, depth, accumulate = kernel.arguments(7)
     c_row, a_row, a_step, a_run, b_row, ahead, ahead_step = kernel.arguments(7)
     rows = (rows - advance * kernel.task).at_most(part)
-    height, offsets = tile_rows(lanes, width), range(0, width * BYTES, lanes * BYTES)
+    height, offsets = tile_rows(kernel.lanes, width), range(0, width * BYTES, kernel.lanes * BYTES)
 
     with kernel.loop(0, columns, width) as column:
         masks: dict[int, Any] = {
@@ -69,13 +68,12 @@ def multiply(lanes: int, width: int, *, paired: bool, ragged: bool) -> int:
             for target, cells in zip(targets, totals, strict=True):
                 for at, cell in cells.items():
                     kernel.store(cell.get(), target + at, masks[at])
-    return kernel.compile()
 
 
-@cache
-def transpose(lanes: int) -> int:
+@compiled
+def transpose(kernel: Kernel) -> None:
     """`target[j, i] = source[min(task * advance + i, last), j]` for `rows` by `columns`."""
-    kernel = Kernel(lanes)
+    lanes = kernel.lanes
     target, source = kernel.operands(2)
     rows, columns, advance, last, source_row, target_row = kernel.arguments(6)
     half = lanes // 2
@@ -95,13 +93,11 @@ def transpose(lanes: int) -> int:
         for j in reversed(range(lanes)):
             at = target + (left + j).at_most(columns - 1) * target_row + top * BYTES
             kernel.store(Register(kernel, block[j]), at, mask)
-    return kernel.compile()
 
 
-@cache
-def pair(axis: int) -> int:
+@compiled
+def pair(kernel: Kernel, axis: int) -> None:
     """Round to bfloat16, two neighbours along `axis` to a word. Tasks split the target's rows."""
-    kernel = Kernel(16)
     target, source = kernel.operands(2)
     rows, part, advance, columns, source_row, target_row = kernel.arguments(6)
     rows = (rows - advance * kernel.task).at_most(part)
@@ -122,4 +118,3 @@ def pair(axis: int) -> int:
         words = Register(kernel, kernel.builder.bitcast(halves, kernel.vector))
         at = target + row / down * target_row + column / across * BYTES
         kernel.store(words, at, kernel.first_lanes((left + (across - 1)) / across))
-    return kernel.compile()

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pcgraph.plan.native import dense, elementwise, sparse
-from pcgraph.plan.native.assembler import BYTES, Processor
-from pcgraph.plan.native.elementwise import Reach
-from pcgraph.plan.native.fusion import Pass
-from pcgraph.plan.native.memory import Buffer, Memory
-from pcgraph.plan.native.tape import Operand, Tape
+from pcgraph.plan import ops
+from pcgraph.plan.fusion import Pass, Varies
+from pcgraph.plan.matrices import Rows
 from pcgraph.plan.nodes import Node, nodes_in
-from pcgraph.plan.products import Rows
+from pcgraph.plan.runners.checks import conform
+from pcgraph.plan.runners.native import dense, elementwise, sparse
+from pcgraph.plan.runners.native.assembler import BYTES
+from pcgraph.plan.runners.native.buffers import Buffer, Buffers
+from pcgraph.plan.runners.native.tape import Operand, Tape
+from pcgraph.plan.runners.processor import Processor
 
 # A product sums this many terms at a time, so that its part of the panel stays in the cache.
 _DEPTH = 256
@@ -35,46 +37,44 @@ def _in_panel(buffer: Buffer, panel: int, offset: int = 0, stride: int = 0) -> O
 class Calls:
     """Writes calls to `tape`. There is one method for each operation that is not element-wise."""
 
-    def __init__(self, tape: Tape, memory: Memory, processor: Processor, threads: int) -> None:
-        self.tape, self.memory, self.processor, self.threads = tape, memory, processor, threads
-        self.lanes, self.panels, self.width = processor.lanes, memory.panels, memory.width
+    def __init__(self, tape: Tape, buffers: Buffers, processor: Processor, threads: int) -> None:
+        self.tape, self.buffers, self.processor, self.threads = tape, buffers, processor, threads
+        self.lanes, self.panels, self.width = processor.lanes, buffers.panels, buffers.width
         self.row = self.width * BYTES
 
     def _layout(self, node: Node) -> tuple[int, int, int]:
         """Rows, columns and row stride of `node`'s buffer, in words."""
-        if node.op == "by_sample":  # an odd number of cache lines a row spreads over the cache
+        if node.op is ops.STACK:  # rows of an odd number of cache lines do not evict each other
             return self.panels * self.width, node.size, (_parts(node.size, 16) | 1) * 16
-        if node.op != "bfloat16":
+        if node.op is not ops.BFLOAT16:
             return node.size, self.width, self.width
         rows, columns, stride = self._unrounded(node)
-        if node.detail[1] == 0:
+        if node.detail.axis == 0:
             return _parts(rows, 2), columns, stride
         return rows, _parts(columns, 2), _parts(columns, 2)
 
     def _unrounded(self, node: Node) -> tuple[int, int, int]:
-        shape, axis, part = node.detail
-        rows, columns, stride = (
-            (*shape, shape[1]) if shape else self._layout(nodes_in(node.args)[0])
-        )
-        if part is None:
-            return rows, columns, stride
-        return (rows, len(part), stride) if axis else (len(part), columns, stride)
+        """The layout of the part of its operand that a `bfloat16` node reads."""
+        shape, axis, terms = node.detail
+        layout = [*shape, shape[1]] if shape else [*self._layout(nodes_in(node.args)[0])]
+        layout[axis] = len(terms) if terms else layout[axis]
+        return layout[0], layout[1], layout[2]
 
     def size(self, node: Node) -> int:
-        """What `node` needs of memory: rows of a panel if it is batched, else words."""
-        if node.op not in ("by_sample", "bfloat16"):
+        """The size of `node`'s buffer: rows of a panel if it is batched, else words."""
+        if node.op not in (ops.STACK, ops.BFLOAT16):
             return node.size
         rows, _, stride = self._layout(node)
         return _parts(rows * stride, self.width) if node.batched else rows * stride
 
     def _split(self, total: int, multiple: int, *, worthwhile: bool = True) -> tuple[int, int]:
-        """Tasks, and the part of `total` that each gets."""
+        """The number of tasks, and the part of `total` that each gets."""
         part = _parts(total, multiple * (self.threads if worthwhile else 1)) * multiple or 1
         return _parts(total, part), part
 
     def elementwise(self, fused: Pass, targets: list[Buffer]) -> None:
-        formula, size = fused.formula(), fused.extent[1]
-        sources = [self.memory[value] for value in fused.inputs]
+        formula, size = fused.formula(), fused.extent.size
+        sources = [self.buffers[value] for value in fused.inputs]
         if formula.batched:
             code = elementwise.over_panels(self.lanes, formula, self.width)
             self.tape.add(
@@ -84,26 +84,26 @@ class Calls:
         tasks, part = self._split(size, 16, worthwhile=size >= _SMALLEST_SPLIT_ARRAY)
         writes = [Operand(buffer, 0, part * BYTES) for buffer in targets]
         reads = [
-            Operand(buffer, 0, 0 if reach is Reach.NOTHING else part * BYTES)
-            for buffer, reach in zip(sources, formula.inputs, strict=True)
+            Operand(buffer, 0, 0 if varies is Varies.NOTHING else part * BYTES)
+            for buffer, varies in zip(sources, formula.inputs, strict=True)
         ]
         self.tape.add(
             elementwise.over_shared(self.lanes, formula), tasks, writes, reads, [size, part]
         )
 
-    def load(self, target: Buffer, source: Buffer, size: int) -> int:
-        """Fill panels from `[batch, size]`. Returns the position of the source's address."""
-        shape = [self.width, size, self.width, self.memory.batch - 1, size * BYTES, self.row]
-        operands = [_by_panel(target)], [Operand(source)]
+    def load(self, target: Buffer, size: int) -> int:
+        """Fill panels from a `[batch, size]` that each run supplies, at the returned position."""
+        shape = [self.width, size, self.width, self.buffers.batch - 1, size * BYTES, self.row]
+        operands = [_by_panel(target)], [Operand(None)]
         return 2 + self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
-    def unload(self, target: Buffer, source: Buffer, size: int, stride: int) -> int:
+    def unload(self, target: Buffer | None, source: Buffer, size: int, stride: int) -> int:
         """Copy panels to rows of `stride` words. Returns the position of the target's address."""
         shape = [size, self.width, 0, size - 1, self.row, stride * BYTES]
         operands = [Operand(target, 0, stride * self.row)], [_by_panel(source)]
         return self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
-    def by_sample(self, node: Node, target: Buffer, source: Buffer) -> None:
+    def stack(self, node: Node, target: Buffer, source: Buffer) -> None:
         self.unload(target, source, node.size, self._layout(node)[2])
 
     def sum_samples(self, node: Node, target: Buffer, source: Buffer) -> None:
@@ -113,26 +113,26 @@ class Calls:
 
     def bfloat16(self, node: Node, target: Buffer, source: Buffer) -> None:
         rows, columns, stride = self._unrounded(node)
-        axis, target_row = node.detail[1], self._layout(node)[2] * BYTES
+        (_, axis, terms), target_row = node.detail, self._layout(node)[2] * BYTES
         tasks, part, advance = self.panels, rows, 0
-        first = node.detail[2].start * (1 if axis else stride) * BYTES if node.detail[2] else 0
+        first = terms.start * (1 if axis else stride) * BYTES if terms else 0
         write, read = _by_panel(target), _by_panel(source, first)
         if not node.batched:
             tasks, part = self._split(rows, 2)
             write = Operand(target, 0, part // (2 - axis) * target_row)
             read, advance = Operand(source, first, part * stride * BYTES, contained=not first), part
         shape = [rows, part, advance, columns, stride * BYTES, target_row]
-        self.tape.add(dense.pair(axis), tasks, [write], [read], shape)
+        self.tape.add(dense.pair(self.lanes, axis), tasks, [write], [read], shape)
 
     def product(self, node: Node, target: Buffer, matrix: Buffer, x: Buffer) -> None:
         (_, transposed, rows, terms), (weights, source) = node.detail, nodes_in(node.args)
-        if weights.op == "bfloat16":
+        if weights.op is ops.BFLOAT16:
             terms = range(source.size - source.size // 2)  # two to a word
         for outside in (range(rows.start), range(rows.stop, node.size)):
             if outside:
                 self._block(node, (target, matrix, x), outside, range(0), False, by_rows=False)
-        # Weights that each thread has just updated its own rows of are best left where they are.
-        fresh = weights.op != "stored" and weights.destination and not transposed
+        # If each thread has just updated some rows of the weights, it has them in its cache.
+        fresh = weights.op is not ops.STORED and weights.destination and not transposed
         by_rows = self._by_rows(
             len(rows) * len(terms), wanted=bool(fresh) and len(terms) > 2 * self.width
         )
@@ -155,7 +155,7 @@ class Calls:
     ) -> None:
         """Some `terms` of the sums for some `rows` of a product."""
         (shape, transposed, *_), weights = node.detail, nodes_in(node.args)[0]
-        (target, matrix, x), paired = buffers, weights.op == "bfloat16"
+        (target, matrix, x), paired = buffers, weights.op is ops.BFLOAT16
         stride = (self._layout(weights)[2] if paired else shape[1]) * BYTES
         a_row, a_step = (BYTES, stride) if transposed else (stride, BYTES)
         code = dense.multiply(self.lanes, self.width, paired=paired, ragged=False)
@@ -176,7 +176,7 @@ class Calls:
             self.tape.add(code, tasks, [c], [a, b], [len(rows), part, part, *rest])
 
     def _by_rows(self, weights: int, *, wanted: bool = False) -> bool:
-        """Whether threads should split a product's rows, as when the panels do not go round."""
+        """Whether to split a product by rows, as when panels do not divide among the threads."""
         large = weights * self.width >= _SMALLEST_SPLIT_PRODUCT
         return large and (wanted or 0 < self.panels % self.threads * 4 >= self.panels)
 
@@ -189,7 +189,7 @@ class Calls:
     def gram(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
         matrix = nodes_in(node.args)[0]
         rows, columns = (size * BYTES for size in node.detail)
-        terms = _parts(matrix.size // node.detail[0], 2 if matrix.op == "bfloat16" else 1)
+        terms = _parts(matrix.size // node.detail[0], 2 if matrix.op is ops.BFLOAT16 else 1)
         for first in range(0, terms, _DEPTH):
             sums, offsets = [1, min(_DEPTH, terms - first), first], (first * rows, first * columns)
             self._shared_product(
@@ -206,7 +206,7 @@ class Calls:
         strides: list[int],
     ) -> None:
         rows, columns = node.detail
-        paired = nodes_in(node.args)[0].op == "bfloat16"
+        paired = nodes_in(node.args)[0].op is ops.BFLOAT16
         tasks, part = self._split(rows, 1, worthwhile=node.size >= _SMALLEST_SPLIT_ARRAY)
         a = Operand(factors[0], offsets[0], part * strides[0], contained=False)
         widest = self.processor.widest_panel
@@ -221,64 +221,80 @@ class Calls:
             b = Operand(factors[1], offsets[1] + first * BYTES)
             self.tape.add(code, tasks, [c], [a, b], shape)
 
-    def _structure(self, rows: Rows) -> tuple[list[int], bool]:
-        words = [rows.starts.data_ptr(), rows.columns.data_ptr(), len(rows.columns), rows.shape[0]]
-        return words, rows.shape[1] * self.row > _CACHE_BYTES
+    def _structure(self, rows: Rows) -> tuple[list[Operand], list[int], bool]:
+        """The indices, their sizes, and whether the source's panel is too large for the cache."""
+        indices = [Operand(Buffer(tensor.detach())) for tensor in (rows.starts, rows.columns)]
+        return indices, [len(rows.columns), rows.shape[0]], rows.shape[1] * self.row > _CACHE_BYTES
 
     def sparse_product(self, node: Node, target: Buffer, values: Buffer, x: Buffer) -> None:
-        structure, distant = self._structure(node.detail)
+        indices, sizes, distant = self._structure(node.detail)
         code = sparse.multiply(self.lanes, self.width, distant=distant)
         if not self._by_rows(4 * len(node.detail.columns)):
-            operands = [_by_panel(target)], [Operand(values), _by_panel(x)]
-            self.tape.add(code, self.panels, *operands, [*structure, node.size, 0])
+            reads = [Operand(values), _by_panel(x), *indices]
+            self.tape.add(code, self.panels, [_by_panel(target)], reads, [*sizes, node.size, 0])
             return
         tasks, part = self._split(node.size, 1)
         for panel in range(self.panels):
-            operands = [_in_panel(target, panel)], [Operand(values), _in_panel(x, panel)]
-            self.tape.add(code, tasks, *operands, [*structure, part, part])
+            reads = [Operand(values), _in_panel(x, panel), *indices]
+            self.tape.add(code, tasks, [_in_panel(target, panel)], reads, [*sizes, part, part])
 
     def sparse_outer(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
-        structure, distant = self._structure(node.detail)
+        indices, sizes, distant = self._structure(node.detail)
         tasks, part = self._split(node.detail.shape[0], 1)
         for panel in range(self.panels):
             code = sparse.outer(self.lanes, self.width, distant=distant, accumulate=panel > 0)
-            operands = [Operand(target)], [_in_panel(left, panel), _in_panel(right, panel)]
-            self.tape.add(code, tasks, *operands, [*structure, part, part])
+            reads = [_in_panel(left, panel), _in_panel(right, panel), *indices]
+            self.tape.add(code, tasks, [Operand(target)], reads, [*sizes, part, part])
 
     def take(self, node: Node, target: Buffer, source: Buffer) -> None:
         tasks, part = self._split(node.size, 16)
-        shape = [node.detail.data_ptr(), node.size, part, part]
-        self.tape.add(sparse.take(self.lanes), tasks, [Operand(target)], [Operand(source)], shape)
+        reads = [Operand(source), Operand(Buffer(node.detail.detach()))]
+        self.tape.add(
+            sparse.take(self.lanes), tasks, [Operand(target)], reads, [node.size, part, part]
+        )
 
     def _python(self, node: Node, sources: Sequence[Buffer]) -> Callable[[], Any]:
         """The call of `node`'s function, with batched operands as `[batch, size]`."""
-        tensors, held = [], self.memory.held
+        tensors, objects = [], self.buffers.objects
         for position, (arg, source) in enumerate(zip(node.args, sources, strict=True)):
-            assert source.tensor is not None
             if isinstance(arg, Node) and arg.batched:
-                rows = self.memory.scratch(position, arg.size)
+                rows = self.buffers.scratch(position, arg.size)
                 self.unload(rows, source, arg.size, arg.size)
                 tensors.append(rows.tensor)
             else:
                 tensors.append(source.tensor.view(-1))
-        return lambda: node.detail(*map(held.get, node.args, tensors))
+        return lambda: node.detail.function(*map(objects.get, node.args, tensors))
 
-    def held(self, node: Node, target: Buffer, *sources: Buffer) -> None:
-        function, held = self._python(node, sources), self.memory.held
-        self.tape.interrupt(lambda: held.update({node: function()}))
+    def call_for_object(self, node: Node, target: Buffer, *sources: Buffer) -> None:
+        function, objects = self._python(node, sources), self.buffers.objects
+        self.tape.interrupt(lambda: objects.update({node: function()}))
 
     def call(self, node: Node, target: Buffer, *sources: Buffer) -> None:
-        function, memory, tape = self._python(node, sources), self.memory, self.tape
-        if not node.batched:
-            shared = target.tensor
-            assert shared is not None
-            tape.interrupt(lambda: shared.copy_(function().reshape(-1)))
-            return
+        function, buffers, tape = self._python(node, sources), self.buffers, self.tape
+        shape = (buffers.batch, node.size) if node.batched else (node.size,)
 
-        def point_at_the_result() -> None:
-            # The kernel that follows trusts the size and type, and needs the memory kept alive.
-            rows = function().reshape(memory.batch, node.size).float().contiguous()
-            memory.held[None], tape.arguments[position] = rows, rows.data_ptr()
+        def take_the_result() -> None:
+            result = conform(function(), shape, target.tensor, "a function's result")
+            if node.batched:
+                buffers.last_result = result.contiguous()
+                tape.point(position, buffers.last_result)
+            else:
+                target.tensor.copy_(result)
 
-        tape.interrupt(point_at_the_result)
-        position = self.load(target, Buffer(0), node.size)
+        tape.interrupt(take_the_result)
+        position = self.load(target, node.size) if node.batched else 0
+
+
+FORMS: dict[ops.Op, Callable[..., None]] = {
+    ops.SUM_SAMPLES: Calls.sum_samples,
+    ops.STACK: Calls.stack,
+    ops.BFLOAT16: Calls.bfloat16,
+    ops.PRODUCT: Calls.product,
+    ops.OUTER: Calls.outer,
+    ops.GRAM: Calls.gram,
+    ops.SPARSE_PRODUCT: Calls.sparse_product,
+    ops.SPARSE_OUTER: Calls.sparse_outer,
+    ops.TAKE: Calls.take,
+    ops.CALL: Calls.call,
+    ops.CALL_FOR_OBJECT: Calls.call_for_object,
+}

@@ -1,12 +1,34 @@
 """Gathers a stage's element-wise nodes into passes, each of which becomes one kernel."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from functools import cached_property
+from typing import NamedTuple
 
-from pcgraph.plan.native.elementwise import OPERATIONS, Formula, Reach
-from pcgraph.plan.nodes import REDUCTIONS, Node, Value, nodes_in
+from pcgraph.plan import ops
+from pcgraph.plan.nodes import Node, Value, nodes_in
+from pcgraph.plan.ops import Extent, Kind, Op
 
-# Longer passes save little more, and no two of them would share a kernel.
+# Longer passes save little more time, and each would need a kernel of its own.
 _MOST_OUTPUTS = 3
+
+
+class Varies(IntEnum):
+    """What an operand varies with."""
+
+    NOTHING = auto()
+    NEURON = auto()
+    SAMPLE = auto()
+    BOTH = auto()
+
+
+class Formula(NamedTuple):
+    """A pass without its sizes. Values are numbered: the inputs, then each operation's result."""
+
+    batched: bool
+    inputs: tuple[Varies, ...]
+    operations: tuple[tuple[Op, tuple[int, ...]], ...]
+    outputs: tuple[tuple[int, Op], ...]  # a value, and the operation that made it
 
 
 @dataclass(eq=False)
@@ -18,13 +40,13 @@ class Pass:
 
     @property
     def elementwise(self) -> bool:
-        return self.nodes[0].op in OPERATIONS
+        return self.nodes[0].op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
 
     @property
-    def extent(self) -> tuple[bool, int]:
+    def extent(self) -> Extent:
         return _extent(self.nodes[0])
 
-    @property
+    @cached_property
     def inputs(self) -> list[Value]:
         inside = set(self.nodes)
         return list({arg: None for node in self.nodes for arg in node.args if arg not in inside})
@@ -33,33 +55,32 @@ class Pass:
         inputs = self.inputs
         number = {value: index for index, value in enumerate([*inputs, *self.nodes])}
         return Formula(
-            self.extent[0],
-            tuple(self._reach(value) for value in inputs),
+            self.extent.batched,
+            tuple(_varies(value) for value in inputs),
             tuple((node.op, tuple(number[arg] for arg in node.args)) for node in self.nodes),
-            tuple((number[n], n.op if n.op in REDUCTIONS else "") for n in self.outputs),
+            tuple((number[node], node.op) for node in self.outputs),
         )
 
-    def _reach(self, value: Value) -> Reach:
-        if not isinstance(value, Node):
-            return Reach.NOTHING
-        if value.batched:
-            return Reach.BOTH if value.size > 1 else Reach.SAMPLE
-        return Reach.NEURON if value.size > 1 else Reach.NOTHING
+
+def _varies(value: Value) -> Varies:
+    size, batched = value.extent if isinstance(value, Node) else (1, False)
+    if batched:
+        return Varies.BOTH if size > 1 else Varies.SAMPLE
+    return Varies.NEURON if size > 1 else Varies.NOTHING
 
 
-def _extent(node: Node) -> tuple[bool, int]:
+def _extent(node: Node) -> Extent:
     """What the loop that computes `node` runs over."""
-    looped = nodes_in(node.args)[0] if node.op in REDUCTIONS else node
-    return looped.batched, looped.size
+    return nodes_in(node.args)[0].extent if node.op.kind is Kind.REDUCTION else node.extent
 
 
 def fuse(nodes: list[Node], needed_later: set[Node]) -> list[Pass]:
-    # A node joins the pass of its readers if they are all in one.
+    """A node joins the pass of its readers if they are all in one. Then neighbours merge."""
     passes: list[Pass] = []
     readers: dict[Node, set[Pass]] = {node: set() for node in nodes}
     for node in reversed(nodes):
         own = next(iter(readers[node])) if len(readers[node]) == 1 else None
-        inner = node.op in OPERATIONS and node.op not in REDUCTIONS and node not in needed_later
+        inner = node.op.kind is Kind.ELEMENTWISE and node not in needed_later
         if own is None or not (inner and own.elementwise and own.extent == _extent(node)):
             own = Pass([], [node])
             passes.append(own)
@@ -76,7 +97,7 @@ def fuse(nodes: list[Node], needed_later: set[Node]) -> list[Pass]:
             for node in last.outputs:
                 readers[node].discard(following)
             kept = [node for node in last.outputs if readers[node] or node in needed_later]
-            last.nodes, last.outputs = last.nodes + following.nodes, kept + following.outputs
+            merged[-1] = Pass(last.nodes + following.nodes, kept + following.outputs)
         else:
             merged.append(following)
     return merged
@@ -87,18 +108,18 @@ def _can_follow(first: Pass, second: Pass) -> bool:
     if not (first.elementwise and second.elementwise and first.extent == second.extent):
         return False
     read = set(second.inputs)
-    if any(node.op in REDUCTIONS and node in read for node in first.outputs):
+    if any(node.op.kind is Kind.REDUCTION and node in read for node in first.outputs):
         return False
     touched = first.outputs + [node for node in nodes_in(first.inputs) if node.size > 1]
     return len(first.outputs) < _MOST_OUTPUTS and not read.isdisjoint(touched)
 
 
 def in_phases(passes: list[Pass]) -> list[Pass]:
-    """Reorder so that work on panels and work across them alternate, and threads wait, seldom."""
+    """Gather work on single samples apart from work across samples: threads wait at each switch."""
     phases: dict[Value, int] = {}
     for each in passes:
         first = each.nodes[0]
-        on_panels = first.batched or first.op == "by_sample"
+        by_sample = first.batched or first.op is ops.STACK
         phase = max((phases.get(value, 0) for value in each.inputs), default=0)
-        phases.update(dict.fromkeys(each.nodes, phase + (phase % 2 != on_panels)))
+        phases.update(dict.fromkeys(each.nodes, phase + (phase % 2 != by_sample)))
     return sorted(passes, key=lambda each: phases[each.nodes[0]])

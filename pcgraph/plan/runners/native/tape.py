@@ -2,46 +2,35 @@
 
 import ctypes
 from collections.abc import Callable, Iterable
-from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from llvmlite import binding, ir
+from llvmlite import ir
+from torch import Tensor
 
-from pcgraph.plan.native.assembler import INT32, VOID, WORD, Kernel, Register
-from pcgraph.plan.native.memory import Buffer
+from pcgraph.plan.runners.native.assembler import INT32, VOID, WORD, Kernel, Register
+from pcgraph.plan.runners.native.buffers import Buffer
+from pcgraph.plan.runners.native.compiler import compiled
+from pcgraph.plan.runners.processor import openmp
 
-# Tasks and the stride between them; None if any task may touch any part.
-Share = tuple[int, int] | None
+# How a call divides a buffer: its tasks, and the stride between them. None if they overlap.
+Division = tuple[int, int] | None
 
-_OPENMP = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
 # Adam's moments decay into denormal numbers, which some processors handle very slowly.
 _FLUSH_DENORMALS = 0x8040
+_PARALLEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
+_parallel = _PARALLEL(("GOMP_parallel", openmp()))
 
 
-@cache
-def openmp() -> Any:
-    """The OpenMP library that PyTorch loaded, or None. Sharing it avoids a second thread pool."""
-    library = ctypes.CDLL(torch._C.__file__)
-    if not all(hasattr(library, name) for name in _OPENMP):
-        return None
-    for name in _OPENMP:
-        binding.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
-    library.GOMP_parallel.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2
-    library.GOMP_parallel.restype = None
-    return library
-
-
-@cache
-def _player() -> int:
-    """Each thread walks the tape and does its share of every call's tasks."""
-    kernel = Kernel(1)
+@compiled
+def _player(kernel: Kernel) -> None:
+    """Each thread walks the tape and does its part of every call's tasks."""
     builder = kernel.builder
     repeats, length, table = kernel.arguments(3)
     thread, threads = (
-        Register(kernel, builder.zext(kernel.call(name, INT32), WORD)) for name in _OPENMP[2:]
+        Register(kernel, builder.zext(kernel.call(name, INT32), WORD))
+        for name in ("omp_get_thread_num", "omp_get_num_threads")
     )
     with builder.goto_entry_block():
         saved, flushing = builder.alloca(INT32), builder.alloca(INT32)
@@ -57,26 +46,26 @@ def _player() -> int:
         with kernel.loop(tasks * thread / threads, tasks * (thread + 1) / threads) as task:
             builder.call(function, [arguments.value, task.value])
     kernel.call("llvm.x86.sse.ldmxcsr", VOID, saved)
-    return kernel.compile()
 
 
 class Operand(NamedTuple):
     """Task `t` of a call is given the address `offset + t * stride` in `buffer`."""
 
-    buffer: Buffer
+    buffer: Buffer | None  # None for a tensor that each run supplies, through `Tape.point`
     offset: int = 0
     stride: int = 0
-    contained: bool = True  # whether the task keeps short of the next task's address
+    contained: bool = True  # whether each task stays below the next task's address
 
 
 class Tape:
     def __init__(self) -> None:
         self._calls: list[list[int]] = []
         self._arguments: list[int] = []
+        self._buffers: set[Buffer | None] = set()  # kept alive for as long as their addresses are
         self._interludes: list[tuple[int, Callable[[], object]]] = []
-        # How the threads have shared out each buffer since they last waited for each other.
-        self._read: dict[Buffer, set[Share]] = {}
-        self._written: dict[Buffer, Share] = {}
+        # How the threads have divided each buffer since they last waited for each other.
+        self._read: dict[Buffer | None, set[Division]] = {}
+        self._written: dict[Buffer | None, Division] = {}
 
     def add(
         self,
@@ -94,21 +83,25 @@ class Tape:
         writing, reading = (
             [(each.buffer, self._take(each, tasks)) for each in part] for part in (writes, reads)
         )
-        for buffer, share in writing + reading:
-            waits |= buffer in self._written and (share is None or self._written[buffer] != share)
-        for buffer, share in writing:
-            waits |= buffer in self._read and (share is None or self._read[buffer] != {share})
+        for buffer, division in writing + reading:
+            waits |= buffer in self._written and (
+                division is None or self._written[buffer] != division
+            )
+        for buffer, division in writing:
+            waits |= buffer in self._read and (division is None or self._read[buffer] != {division})
         if waits:
             self._read, self._written = {}, {}
         self._written.update(writing)
-        for buffer, share in reading:
-            self._read.setdefault(buffer, set()).add(share)
+        for buffer, division in reading:
+            self._read.setdefault(buffer, set()).add(division)
         self._calls.append([code, tasks, waits, position])
         self._arguments += rest
         return position
 
-    def _take(self, operand: Operand, tasks: int) -> Share:
-        self._arguments += operand.buffer.address + operand.offset, operand.stride
+    def _take(self, operand: Operand, tasks: int) -> Division:
+        self._buffers.add(operand.buffer)
+        address = operand.buffer.tensor.data_ptr() if operand.buffer else 0
+        self._arguments += address + operand.offset, operand.stride
         if tasks == 1:
             return 1, 0
         return (tasks, operand.stride) if operand.stride and operand.contained else None
@@ -118,9 +111,9 @@ class Tape:
         self._interludes.append((len(self._calls), function))
 
     def close(self) -> None:
-        self.arguments = np.array(self._arguments, dtype=np.int64)
+        self._words = np.array(self._arguments, dtype=np.int64)
         self._table = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
-        self._table[:, 3] = self.arguments.ctypes.data + 8 * self._table[:, 3]
+        self._table[:, 3] = self._words.ctypes.data + 8 * self._table[:, 3]
         cuts = [0, *(position for position, _ in self._interludes), len(self._calls)]
         # For each stretch between Python calls: repeats, length, and the address of its first call.
         self._stretches = np.array(
@@ -129,13 +122,17 @@ class Tape:
                 for first, end in pairwise(cuts)
             ]
         )
-        self._address = self._stretches.ctypes.data
+        self._player, self._address = _player(1), self._stretches.ctypes.data
+
+    def point(self, position: int, tensor: Tensor, offset: int = 0) -> None:
+        """Supply an operand. The caller has checked `tensor`, and keeps it while the tape plays."""
+        self._words[position] = tensor.data_ptr() + offset
 
     def play(self, times: int, threads: int) -> None:
         if not self._interludes:
             self._stretches[0, 0], times = times, 1
         for _ in range(times):
-            openmp().GOMP_parallel(_player(), self._address, threads, 0)
+            _parallel(self._player, self._address, threads, 0)
             for index, (_, function) in enumerate(self._interludes, 1):
                 function()
-                openmp().GOMP_parallel(_player(), self._address + 24 * index, threads, 0)
+                _parallel(self._player, self._address + 24 * index, threads, 0)

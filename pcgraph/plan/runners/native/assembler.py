@@ -4,38 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 
 WORD, INT32, FLOAT, VOID = ir.IntType(64), ir.IntType(32), ir.FloatType(), ir.VoidType()
 POINTER = ir.PointerType()
 BYTES = 4  # of a float32, of a pair of bfloat16 and of an index
-
-
-@dataclass(frozen=True)
-class Processor:
-    lanes: int  # floats in a vector; 0 if there are no kernels for this processor
-    has_bfloat16: bool
-
-    @property
-    def widest_panel(self) -> int:
-        """As many samples as leave a product's accumulators in registers."""
-        return self.lanes * (4 if self.lanes == 16 else 2)
-
-    @property
-    def has_mask_registers(self) -> bool:
-        """Without them, masks push a product's accumulators out and halve its speed."""
-        return self.lanes == 16
-
-
-@cache
-def this_processor() -> Processor:
-    has = binding.get_host_cpu_features().get
-    lanes = 16 if has("avx512vl") else 8 if has("avx2") and has("fma") else 0
-    return Processor(lanes, bool(has("avx512bf16")))
 
 
 class Register:
@@ -109,10 +84,10 @@ class Cell:
 class Kernel:
     """A function `(arguments, task)` being written. Addresses and strides are in bytes."""
 
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, name: str, lanes: int) -> None:
         self.lanes, self.vector = lanes, ir.VectorType(FLOAT, lanes)
-        self._module = ir.Module()
-        function = ir.Function(self._module, ir.FunctionType(VOID, [WORD, WORD]), "kernel")
+        self.module = ir.Module()
+        function = ir.Function(self.module, ir.FunctionType(VOID, [WORD, WORD]), name)
         entry, body = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(entry).branch(body)
         self.builder = ir.IRBuilder(body)
@@ -155,7 +130,7 @@ class Kernel:
 
     def call(self, name: str, returns: Any, *args: Any) -> Any:
         signature = ir.FunctionType(returns, [arg.type for arg in args])
-        function = self._module.globals.get(name) or ir.Function(self._module, signature, name)
+        function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return self.builder.call(function, args)
 
     def intrinsic(self, name: str, *args: Register) -> Register:
@@ -212,35 +187,3 @@ class Kernel:
             halves = [[i for i in range(count) if i // run % 2 == half] for half in (0, 1)]
             values = [self.builder.fadd(*(self.shuffle(*p, h) for h in halves)) for p in pairs]
         return Register(self, values[0])
-
-    def compile(self) -> int:
-        """The address of the machine code, which lasts as long as the process."""
-        self.builder.ret_void()
-        module = binding.parse_assembly(str(self._module))
-        name = module.get_function("kernel").name = f"kernel{len(_modules)}_{id(module)}"
-        _modules.append(module)
-        machine, engine = _compiler()
-        # The loops are written as they should run; only the cells need to become registers.
-        passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        tuning = binding.create_pipeline_tuning_options()
-        passes.run(module, binding.create_pass_builder(machine, tuning))
-        engine.add_module(module)
-        engine.finalize_object()
-        return int(engine.get_function_address(name))
-
-
-_modules: list[Any] = []
-
-
-@cache
-def _compiler() -> tuple[Any, Any]:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine(
-        cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
-        opt=2,
-        jit=True,
-    )
-    return machine, binding.create_mcjit_compiler(binding.parse_assembly(""), machine)

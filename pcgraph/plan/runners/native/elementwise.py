@@ -3,35 +3,16 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
 
-from pcgraph.plan.native.assembler import BYTES, INT32, Cell, Kernel, Register
+from pcgraph.plan import ops
+from pcgraph.plan.fusion import Formula, Varies
+from pcgraph.plan.runners.native.assembler import BYTES, INT32, Cell, Kernel, Register
+from pcgraph.plan.runners.native.compiler import compiled
 
 _BITS_OF_ROOT_HALF = 0x3F3504F3
-
-
-class Reach(Enum):
-    """What an operand varies with."""
-
-    NOTHING = auto()
-    NEURON = auto()
-    SAMPLE = auto()
-    BOTH = auto()
-
-
-@dataclass(frozen=True)
-class Formula:
-    """Registers are numbered: the inputs first, then the result of each operation."""
-
-    batched: bool
-    inputs: tuple[Reach, ...]
-    operations: tuple[tuple[str, tuple[int, ...]], ...]
-    outputs: tuple[tuple[int, str], ...]  # a register, and its reduction over the neurons if any
 
 
 def _split_exp(x: Register) -> tuple[Register, Register]:
@@ -84,62 +65,61 @@ def _erf(x: Register) -> Register:
     return x.kernel.intrinsic("copysign", 1.0 - series * _exp(0.0 - x * x), x)
 
 
-OPERATIONS: dict[str, Callable[..., Register]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "maximum": Register.at_least,
-    "minimum": Register.at_most,
-    "absolute": lambda x: x.kernel.intrinsic("fabs", x),
-    "sqrt": lambda x: x.kernel.intrinsic("sqrt", x),
-    "exp": _exp,
-    "log": _log,
-    "tanh": _tanh,
-    "erf": _erf,
-    "if_less": lambda left, right, then, otherwise: otherwise.unless(left < right, then),
-    "copy": lambda x: x,
-    "sum_neurons": lambda x: x,
-    "max_neurons": lambda x: x,
+FORMS: dict[ops.Op, Callable[..., Register]] = {
+    ops.ADD: operator.add,
+    ops.SUBTRACT: operator.sub,
+    ops.MULTIPLY: operator.mul,
+    ops.DIVIDE: operator.truediv,
+    ops.MAXIMUM: Register.at_least,
+    ops.MINIMUM: Register.at_most,
+    ops.ABSOLUTE: lambda x: x.kernel.intrinsic("fabs", x),
+    ops.SQRT: lambda x: x.kernel.intrinsic("sqrt", x),
+    ops.EXP: _exp,
+    ops.LOG: _log,
+    ops.TANH: _tanh,
+    ops.ERF: _erf,
+    ops.IF_LESS: lambda left, right, then, otherwise: otherwise.unless(left < right, then),
+    ops.COPY: lambda x: x,
+    ops.SUM_NEURONS: lambda x: x,
+    ops.MAX_NEURONS: lambda x: x,
 }
 # What each reduction starts from, and how it takes in a neuron.
-_REDUCTIONS: dict[str, tuple[float, Callable[[Register, Register], Register]]] = {
-    "sum_neurons": (0.0, operator.add),
-    "max_neurons": (-3e38, Register.at_least),
+_REDUCTIONS: dict[ops.Op, tuple[float, Callable[[Register, Register], Register]]] = {
+    ops.SUM_NEURONS: (0.0, operator.add),
+    ops.MAX_NEURONS: (-3e38, Register.at_least),
 }
 
 
 def _evaluate(formula: Formula, inputs: list[Register]) -> list[Register]:
     registers = list(inputs)
     for op, args in formula.operations:
-        registers.append(OPERATIONS[op](*(registers[arg] for arg in args)))
+        registers.append(FORMS[op](*(registers[arg] for arg in args)))
     return [registers[index] for index, _ in formula.outputs]
 
 
-@cache
-def over_panels(lanes: int, formula: Formula, width: int) -> int:
-    """A task is a panel."""
-    kernel = Kernel(lanes)
+@compiled
+def over_panels(kernel: Kernel, formula: Formula, width: int) -> None:
+    """A formula with a row for each sample. Each task does one panel."""
     targets, sources = kernel.operands(len(formula.outputs)), kernel.operands(len(formula.inputs))
     [neurons] = kernel.arguments(1)
     inputs = list(zip(sources, formula.inputs, strict=True))
-    scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
+    scalars = {at: kernel.broadcast(at) for at, varies in inputs if varies is Varies.NOTHING}
     outputs = zip(targets, formula.outputs, strict=True)
-    reduced = {at: _REDUCTIONS[op] for at, (_, op) in outputs if op}
+    reduced = {at: _REDUCTIONS[op] for at, (_, op) in outputs if op in _REDUCTIONS}
     row = width * BYTES
     for at, (first, _) in reduced.items():
-        for column in range(0, row, lanes * BYTES):
+        for column in range(0, row, kernel.lanes * BYTES):
             kernel.store(kernel.zeros() + first, at + column)
 
-    with kernel.loop(0, neurons * row, lanes * BYTES) as offset:
+    with kernel.loop(0, neurons * row, kernel.lanes * BYTES) as offset:
         sample = Register(kernel, kernel.builder.and_(offset.value, offset.raw(row - 1)))
 
-        def read(at: Register, reach: Reach) -> Register:
-            if reach is Reach.NEURON:
+        def read(at: Register, varies: Varies) -> Register:
+            if varies is Varies.NEURON:
                 return kernel.broadcast(at + offset / row * BYTES)
-            if reach is Reach.NOTHING:
+            if varies is Varies.NOTHING:
                 return scalars[at]
-            return kernel.load(at + (sample if reach is Reach.SAMPLE else offset))
+            return kernel.load(at + (sample if varies is Varies.SAMPLE else offset))
 
         results = _evaluate(formula, [read(*operand) for operand in inputs])
         for at, result in zip(targets, results, strict=True):
@@ -147,17 +127,16 @@ def over_panels(lanes: int, formula: Formula, width: int) -> int:
                 kernel.store(reduced[at][1](kernel.load(at + sample), result), at + sample)
             else:
                 kernel.store(result, at + offset)
-    return kernel.compile()
 
 
-@cache
-def over_shared(lanes: int, formula: Formula) -> int:
-    """A task is a `part` of the numbers."""
-    kernel = Kernel(lanes)
+@compiled
+def over_shared(kernel: Kernel, formula: Formula) -> None:
+    """A formula that all samples share, such as an update. Each task does `part` numbers."""
+    lanes = kernel.lanes
     targets, sources = kernel.operands(len(formula.outputs)), kernel.operands(len(formula.inputs))
     size, part = kernel.arguments(2)
     inputs = zip(sources, formula.inputs, strict=True)
-    scalars = {at: kernel.broadcast(at) for at, reach in inputs if reach is Reach.NOTHING}
+    scalars = {at: kernel.broadcast(at) for at, varies in inputs if varies is Varies.NOTHING}
 
     def evaluate(offset: Register, mask: Any) -> None:
         values = [scalars.get(at) or kernel.load(at + offset, mask) for at in sources]
@@ -170,19 +149,16 @@ def over_shared(lanes: int, formula: Formula) -> int:
         evaluate(offset, None)
     with kernel.builder.if_then(whole < count):
         evaluate(whole * BYTES, kernel.first_lanes(count - whole))
-    return kernel.compile()
 
 
-@cache
-def sum_samples(lanes: int, width: int) -> int:
-    kernel = Kernel(lanes)
+@compiled
+def sum_samples(kernel: Kernel, width: int) -> None:
     target, source = kernel.operands(2)
     neurons, panels, panel_stride = kernel.arguments(3)
     with kernel.loop(0, neurons) as neuron:
         total = Cell(kernel.zeros())
         with kernel.loop(0, panels) as panel:
             row = source + panel * panel_stride + neuron * (width * BYTES)
-            for column in range(0, width, lanes):
+            for column in range(0, width, kernel.lanes):
                 total.set(total.get() + kernel.load(row + column * BYTES))
         kernel.store(kernel.add_lanes(total.get()), target + neuron * BYTES)
-    return kernel.compile()

@@ -1,49 +1,15 @@
 """Runs a program with one PyTorch call a node: on any device, in any floating type."""
 
-import operator
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from pcgraph.plan import torch_products
+from pcgraph.plan import ops
 from pcgraph.plan.nodes import Node, Value
 from pcgraph.plan.program import Stage
-from pcgraph.plan.torch_products import linear
-
-_PLAIN: dict[str, Callable[..., Tensor]] = {
-    "add": torch.add,
-    "subtract": torch.sub,
-    "multiply": torch.mul,
-    "divide": torch.div,
-    "maximum": torch.maximum,
-    "minimum": torch.minimum,
-    "absolute": torch.abs,
-    "sqrt": torch.sqrt,
-    "exp": torch.exp,
-    "log": torch.log,
-    "tanh": torch.tanh,
-    "erf": torch.erf,
-    "if_less": lambda left, right, then, otherwise: torch.where(left < right, then, otherwise),
-    "sum_neurons": lambda x: x.sum(1, keepdim=True),
-    "max_neurons": lambda x: x.amax(1, keepdim=True),
-    "sum_samples": lambda x: x.sum(0),
-    "by_sample": lambda x: x,
-    "outer": lambda left, right: linear(left.T, right.T).flatten(),
-}
-# These take the node's detail first.
-_DETAILED: dict[str, Callable[..., Tensor]] = {
-    "bfloat16": torch_products.rounded,
-    "product": torch_products.product,
-    "gram": lambda shape, a, b: linear(a.view(-1, shape[0]).T, b.view(-1, shape[1]).T).flatten(),
-    "sparse_product": torch_products.sparse_product,
-    "sparse_outer": torch_products.sparse_outer,
-    "take": lambda order, values: values.index_select(0, order),
-    "call": operator.call,
-    "held": operator.call,
-}
+from pcgraph.plan.runners.checks import conform
 
 
 class TorchRunner:
@@ -70,7 +36,7 @@ class TorchRunner:
                     del values[arg]
             reports = {key: values[node] for key, node in stage.reports.items()}
             for leaf, node in stage.assignments.items():
-                if leaf.destination is not None and leaf.destination.op == "stored":
+                if leaf in self._fixed:  # a stored tensor
                     values[leaf].copy_(values[node])
                 else:
                     values[leaf] = values[node]
@@ -83,12 +49,9 @@ class TorchRunner:
         stage = self._stages[index]
         needs = stage.needs
         for leaf in needs.union(stage.assignments):
-            if (
-                leaf.op in ("stored", "variable")
-                and leaf.destination
-                and leaf.destination.op == "stored"
-            ):
-                self._fixed[leaf] = leaf.destination.detail.view(-1)
+            if not leaf.args and leaf.destination and leaf.destination.op is ops.STORED:
+                # Unlike `detach()`, `.data` can be written even if it was made in inference mode.
+                self._fixed[leaf] = leaf.destination.detail.view(-1).data
         alive: set[Value] = {*stage.results, *needs}
         alive.update(*(later.needs for later in self._stages[index + 1 :]))
         calls = []
@@ -104,16 +67,16 @@ class TorchRunner:
     def _function(self, node: Node) -> Callable[..., Tensor]:
         shape = (self._batch, node.size) if node.batched else (node.size,)
         match node.op:
-            case "given":
-                return lambda: self._inputs[node.detail]
-            case "share":
+            case ops.GIVEN:
+                return lambda: self._inputs[node.detail[0]]
+            case ops.SAMPLE_WEIGHT:
                 return lambda: self._like.new_full(shape, 1 / self._batch)
-            case "copy":
-                return lambda value: value.expand(shape).clone(
-                    memory_format=torch.contiguous_format
-                )
-            case "bfloat16" if not self._has_bfloat16:
-                return lambda value: torch_products.rounded(node.detail, value).float()
-            case op if op in _PLAIN:
-                return _PLAIN[op]
-        return partial(_DETAILED[node.op], node.detail)
+            case ops.COPY:
+                return lambda value: self._like.new_empty(shape).copy_(value)
+        assert node.op.torch is not None
+        form = node.op.torch if node.detail is None else partial(node.op.torch, node.detail)
+        if node.op is ops.CALL:
+            return lambda *args: conform(form(*args), shape, self._like, "a function's result")
+        if node.op is ops.BFLOAT16 and not self._has_bfloat16:
+            return lambda value: form(value).float()  # the same rounding, multiplied in float32
+        return form

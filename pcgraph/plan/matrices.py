@@ -1,0 +1,131 @@
+"""How matrices are described, and their products in PyTorch. A matrix is `[target, source]`."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Shape = tuple[int, int]
+
+# Below this many multiplications, oneDNN's set-up costs more than it saves.
+_SMALLEST_FOR_ONEDNN = 2_000_000
+
+
+class Product(NamedTuple):
+    """The results at `outputs` are sums over `terms`. The other results are 0."""
+
+    shape: Shape
+    transposed: bool
+    outputs: range
+    terms: range
+
+
+class Rounding(NamedTuple):
+    """For a product that sums along `axis`, over `terms` or else over everything."""
+
+    shape: Shape | None  # of a matrix; None for a batch
+    axis: int
+    terms: range | None = None
+
+    def size(self, whole: int) -> int:
+        across = self.shape[1 - self.axis] if self.shape else 1
+        return whole if self.terms is None else len(self.terms) * across
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Compressed sparse rows: row `r` has the columns `columns[starts[r]:starts[r + 1]]`."""
+
+    shape: Shape
+    starts: Tensor
+    columns: Tensor
+
+    def __hash__(self) -> int:
+        return id(self.columns)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Rows) and self.columns is other.columns
+
+
+def _onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """The only private operator of PyTorch that pcgraph calls."""
+    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+
+@cache
+def has_onednn() -> bool:
+    x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
+    try:
+        return torch.equal(_onednn_linear(x, x), x @ x.T)
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def _packed(matrix: Tensor) -> Tensor:
+    """Given a slice of a matrix, oneDNN falls back on a loop that is hundreds of times slower."""
+    return matrix if matrix.is_contiguous() or matrix.T.is_contiguous() else matrix.contiguous()
+
+
+def _linear(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`. On AMD processors oneDNN is twice as fast as the MKL behind `torch.mm`."""
+    if x.dtype == torch.bfloat16:
+        return (x @ weight.T).float()
+    large = x.numel() * len(weight) >= _SMALLEST_FOR_ONEDNN
+    if large and x.is_cpu and x.dtype == torch.float32 and has_onednn():
+        return _onednn_linear(_packed(x), _packed(weight))
+    return x @ weight.T
+
+
+def rounded(how: Rounding, operand: Tensor) -> Tensor:
+    if how.terms is None:
+        return operand.bfloat16()
+    if how.shape is None:
+        return operand[:, how.terms.start : how.terms.stop].bfloat16()
+    part = operand.view(how.shape).narrow(how.axis, how.terms.start, len(how.terms))
+    return part.bfloat16().flatten()
+
+
+def product(how: Product, matrix: Tensor, x: Tensor) -> Tensor:
+    shape, transposed, outputs, terms = how
+    matrix = matrix.view(shape).T if transposed else matrix.view(shape)
+    size, width = matrix.shape
+    if len(terms) < width:
+        x, matrix = x[:, terms.start : terms.stop], matrix[:, terms.start : terms.stop]
+    if len(outputs) == size:
+        return _linear(x, matrix)
+    part = _linear(x, matrix[outputs.start : outputs.stop])
+    return functional.pad(part, (outputs.start, size - outputs.stop))
+
+
+def outer(shape: Shape, left: Tensor, right: Tensor) -> Tensor:
+    return _linear(left.T, right.T).flatten()
+
+
+def gram(shape: Shape, left: Tensor, right: Tensor) -> Tensor:
+    return outer(shape, left.view(-1, shape[0]), right.view(-1, shape[1]))
+
+
+def sparse_product(rows: Rows, values: Tensor, x: Tensor) -> Tensor:
+    # A weighted bag of rows is the same product as CSR's, and about three times as fast.
+    return functional.embedding_bag(
+        rows.columns,
+        x.T.contiguous(),
+        rows.starts,
+        mode="sum",
+        per_sample_weights=values,
+        include_last_offset=True,
+    ).T
+
+
+def sparse_outer(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+    zeros = left.new_zeros(len(rows.columns))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
+        pattern = torch.sparse_csr_tensor(
+            rows.starts, rows.columns, zeros, rows.shape, check_invariants=False
+        )
+    sampled = torch.sparse.sampled_addmm(pattern, left.T.contiguous(), right.T.contiguous().T)
+    return sampled.values()

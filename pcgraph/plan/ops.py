@@ -1,0 +1,128 @@
+"""The table of operations: what each reads and makes, its PyTorch form, and how it simplifies.
+
+The native runner keeps its own forms of them, in `elementwise.FORMS` and `calls.FORMS`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from numbers import Real
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pcgraph.plan import matrices
+
+
+class Extent(NamedTuple):
+    """`size` numbers: a row for each sample if `batched`, else one row that all samples share."""
+
+    size: int
+    batched: bool
+
+
+def each(size: int) -> Extent:
+    return Extent(size, True)
+
+
+def shared(size: int) -> Extent:
+    return Extent(size, False)
+
+
+class Kind(Enum):
+    LEAF = auto()  # has no operands
+    ELEMENTWISE = auto()
+    REDUCTION = auto()  # over each sample's neurons
+    OTHER = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """A node's `detail` is what it knows besides its operands, such as a matrix's shape."""
+
+    name: str
+    kind: Kind
+    makes: Callable[..., Extent]  # from the detail and the extents of the operands
+    torch: Callable[..., Any] | None = None  # takes the detail first, if there is one
+    reads: Callable[[Any], Sequence[Extent]] | None = None  # the extents that the detail demands
+    simplify: Callable[..., Any] | None = None  # gives a number, an operand, or None for neither
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _broadcast(_: None, *operands: Extent) -> Extent:
+    widest = max(operands)
+    return widest if widest.batched else Extent(widest.size, any(x.batched for x in operands))
+
+
+def _elementwise(name: str, form: Callable[..., Tensor], simplify: Callable[..., Any]) -> Op:
+    return Op(name, Kind.ELEMENTWISE, _broadcast, form, simplify=simplify)
+
+
+def _on_numbers(function: Callable[..., float]) -> Callable[..., float | None]:
+    return lambda *args: function(*args) if all(isinstance(a, Real) for a in args) else None
+
+
+def _known_choice(left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    if isinstance(left, Real) and isinstance(right, Real):
+        return then if left < right else otherwise
+    return then if then == otherwise else None
+
+
+def _zero_stays(x: Any) -> float | None:
+    return 0.0 if x == 0 else None
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    result: Extent
+
+
+# fmt: off
+GIVEN = Op("given", Kind.LEAF, lambda key_and_size: each(key_and_size[1]))
+STORED = Op("stored", Kind.LEAF, lambda tensor: shared(tensor.numel()))
+VARIABLE = Op("variable", Kind.LEAF, lambda extent: extent)  # changes with each step of a loop
+SAMPLE_WEIGHT = Op("sample_weight", Kind.LEAF, lambda _: each(1))
+
+ADD = _elementwise("add", torch.add, lambda a, b: a if b == 0 else None)
+SUBTRACT = _elementwise("subtract", torch.sub, lambda a, b: 0.0 if a is b else None if b else a)
+MULTIPLY = _elementwise("multiply", torch.mul, lambda a, b: a if b == 1 else _zero_stays(b))
+DIVIDE = _elementwise("divide", torch.div, lambda a, _: _zero_stays(a))
+MAXIMUM = _elementwise("maximum", torch.maximum, _on_numbers(max))
+MINIMUM = _elementwise("minimum", torch.minimum, _on_numbers(min))
+ABSOLUTE = _elementwise("absolute", torch.abs, _on_numbers(abs))
+SQRT = _elementwise("sqrt", torch.sqrt, _on_numbers(math.sqrt))
+EXP = _elementwise("exp", torch.exp, _on_numbers(math.exp))
+LOG = _elementwise("log", torch.log, _on_numbers(math.log))
+TANH = _elementwise("tanh", torch.tanh, _on_numbers(math.tanh))
+ERF = _elementwise("erf", torch.erf, _on_numbers(math.erf))
+IF_LESS = _elementwise("if_less", lambda a, b, x, y: torch.where(a < b, x, y), _known_choice)
+COPY = Op("copy", Kind.ELEMENTWISE, lambda extent, *_: extent)  # broadcasts; needs the batch size
+
+SUM_NEURONS = Op("sum_neurons", Kind.REDUCTION, lambda *_: each(1), lambda x: x.sum(1, True))
+MAX_NEURONS = Op("max_neurons", Kind.REDUCTION, lambda *_: each(1), lambda x: x.amax(1, True))
+SUM_SAMPLES = Op("sum_samples", Kind.OTHER, lambda _, x: shared(x.size), lambda x: x.sum(0))
+# All samples' rows as one matrix, for a product that sums over the samples.
+STACK = Op("stack", Kind.OTHER, lambda _, x: shared(x.size), lambda x: x)
+BFLOAT16 = Op("bfloat16", Kind.OTHER, lambda how, x: Extent(how.size(x.size), x.batched),
+    matrices.rounded, lambda how: [shared(math.prod(how.shape))] if how.shape else [])
+
+PRODUCT = Op("product", Kind.OTHER, lambda how, *_: each(how.shape[how.transposed]),
+    matrices.product,
+    lambda how: [shared(math.prod(how.shape)), each(how.shape[not how.transposed])])
+OUTER = Op("outer", Kind.OTHER, lambda shape, *_: shared(math.prod(shape)),
+    matrices.outer, lambda shape: [each(shape[0]), shared(shape[1])])
+GRAM = Op("gram", Kind.OTHER, lambda shape, *_: shared(math.prod(shape)), matrices.gram)
+SPARSE_PRODUCT = Op("sparse_product", Kind.OTHER, lambda rows, *_: each(rows.shape[0]),
+    matrices.sparse_product, lambda rows: [shared(len(rows.columns)), each(rows.shape[1])])
+SPARSE_OUTER = Op("sparse_outer", Kind.OTHER, lambda rows, *_: shared(len(rows.columns)),
+    matrices.sparse_outer, lambda rows: [each(rows.shape[0]), each(rows.shape[1])])
+TAKE = Op("take", Kind.OTHER, lambda order, _: shared(len(order)),
+    lambda order, values: values.index_select(0, order))
+
+CALL = Op("call", Kind.OTHER, lambda how, *_: how.result, lambda how, *args: how.function(*args))
+CALL_FOR_OBJECT = Op("call_for_object", Kind.OTHER, CALL.makes, CALL.torch)
+# fmt: on

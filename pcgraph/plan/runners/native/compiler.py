@@ -1,0 +1,107 @@
+"""Compiles kernels, and keeps their machine code on disk for the next process.
+
+The code takes the same way into memory whether it was just compiled or read back, so the cache
+changes no result. It may be deleted at any time.
+"""
+
+import ctypes
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec
+
+import llvmlite
+import platformdirs
+from llvmlite import binding
+
+from pcgraph.plan.runners.native.assembler import Kernel
+from pcgraph.plan.runners.processor import OPENMP_FUNCTIONS, openmp
+
+Options = ParamSpec("Options")
+_lock = threading.Lock()
+
+
+def compiled(
+    write: Callable[Concatenate[Kernel, Options], None],
+) -> Callable[Concatenate[int, Options], int]:
+    """Turn `write(kernel, ...)` into a function from `(lanes, ...)` to the code's address."""
+
+    @wraps(write)
+    def address(lanes: int, /, *args: Options.args, **keywords: Options.kwargs) -> int:
+        recipe = _toolchain(), write.__module__, write.__name__, lanes, args, keywords
+        name = "kernel_" + sha256(repr(recipe).encode()).hexdigest()
+        with _lock:
+            machine, engine = _llvm()
+            if not engine.get_function_address(name):
+                if not (code := _read(name)):
+                    write(kernel := Kernel(name, lanes), *args, **keywords)
+                    _save(name, code := _compile(kernel, machine))
+                engine.add_object_file(binding.ObjectFileRef.from_data(code))
+                engine.finalize_object()
+            return int(engine.get_function_address(name))
+
+    return cache(address)  # type: ignore[return-value]
+
+
+@cache
+def _toolchain() -> tuple[str, ...]:
+    """All that machine code depends on, besides a kernel's own options."""
+    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py*")))
+    host = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return *host, binding.get_default_triple(), llvmlite.__version__, sha256(source).hexdigest()
+
+
+@cache
+def _llvm() -> tuple[Any, Any]:
+    binding.check_jit_execution()  # raises if the system forbids running generated code
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    for name in OPENMP_FUNCTIONS:
+        binding.add_symbol(name, ctypes.cast(openmp()[name], ctypes.c_void_p).value)
+    cpu, features, *_ = _toolchain()
+    machine = binding.Target.from_default_triple().create_target_machine(cpu, features, 2, jit=True)
+    return machine, binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+
+
+def _compile(kernel: Kernel, machine: Any) -> bytes:
+    kernel.builder.ret_void()
+    module = binding.parse_assembly(str(kernel.module))
+    # The loops are written as they should run; only the cells need to become registers.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    tuning = binding.create_pipeline_tuning_options()
+    passes.run(module, binding.create_pass_builder(machine, tuning))
+    return bytes(machine.emit_object(module))
+
+
+def _folder() -> Path:
+    chosen = os.environ.get("PCGRAPH_CACHE") or platformdirs.user_cache_path("pcgraph")
+    return Path(chosen).expanduser() / "kernels"
+
+
+def _checksum(name: str, code: bytes) -> bytes:
+    return sha256(name.encode() + code).digest()
+
+
+def _read(name: str) -> bytes | None:
+    """The code is about to be run, so it must be whole, and no other user's to write."""
+    with suppress(OSError), (_folder() / name).open("rb") as file:
+        status = os.fstat(file.fileno())
+        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+            checksum, code = file.read(32), file.read()
+            return code if checksum == _checksum(name, code) else None
+    return None
+
+
+def _save(name: str, code: bytes) -> None:
+    with suppress(OSError):  # without a cache, the next process only starts more slowly
+        _folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=_folder()) as file:
+            file.write(_checksum(name, code) + code)
+            file.flush()
+            Path(file.name).replace(_folder() / name)

@@ -1,0 +1,151 @@
+"""Turns each stage of a program into a tape, and plays it."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pcgraph.plan import ops
+from pcgraph.plan.fusion import Pass, fuse, in_phases
+from pcgraph.plan.nodes import Node, nodes_in
+from pcgraph.plan.program import Stage
+from pcgraph.plan.runners.native import elementwise
+from pcgraph.plan.runners.native.assembler import BYTES
+from pcgraph.plan.runners.native.buffers import Buffers, aligned
+from pcgraph.plan.runners.native.calls import FORMS, Calls
+from pcgraph.plan.runners.native.tape import Tape
+from pcgraph.plan.runners.processor import Processor
+
+_GATHERED_BYTES = 640 << 10
+
+
+def _panel_width(batch: int, threads: int, processor: Processor, gathered: int) -> int:
+    """The widest panels that give each thread one, but no narrower than products can use well."""
+    width = processor.widest_panel
+    while width > processor.lanes and batch <= width // 2:
+        width //= 2
+    # Sparse products pick among `gathered` rows at random, so all should be in the cache.
+    cached = _GATHERED_BYTES < gathered * width * BYTES <= 4 * _GATHERED_BYTES
+    if width > 2 * processor.lanes and (cached or batch <= width * threads // 2):
+        width //= 2
+    return width
+
+
+@dataclass
+class _Recording:
+    tape: Tape = field(default_factory=Tape)
+    inputs: list[tuple[int, Hashable]] = field(default_factory=list)  # position on the tape, key
+    columns: dict[Hashable, tuple[int, int]] = field(default_factory=dict)  # first, and how many
+    outputs: list[tuple[int, int]] = field(default_factory=list)  # position, offset in the output
+    stride: int = 0
+
+
+class _Reports(Mapping[Hashable, Tensor]):
+    """Columns of one tensor, cut out only when they are asked for."""
+
+    def __init__(self, output: Tensor, batch: int, recording: _Recording) -> None:
+        self._output, self._batch = output, batch
+        self._columns, self._stride = recording.columns, recording.stride
+
+    def __getitem__(self, key: Hashable) -> Tensor:
+        first, size = self._columns[key]
+        return self._output.as_strided((self._batch, size), (self._stride, 1), first)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
+class NativeRunner:
+    def __init__(self, stages: list[Stage], batch: int, processor: Processor) -> None:
+        self._stages, self._batch, self._processor = stages, batch, processor
+        self._threads = torch.get_num_threads()
+        gathered = [
+            n.detail.shape[1] for s in stages for n in s.nodes if n.op is ops.SPARSE_PRODUCT
+        ]
+        width = _panel_width(batch, self._threads, processor, max(gathered, default=0))
+        self._buffers = Buffers(batch, width)
+        needs = [stage.needs for stage in stages]
+        self._recordings = [
+            self._record(stage, needs[index], set().union(*needs[index + 1 :]))
+            for index, stage in enumerate(stages)
+        ]
+
+    @staticmethod
+    def can_run(used: set[ops.Op]) -> bool:
+        return all(
+            op.kind is ops.Kind.LEAF or op in FORMS or op in elementwise.FORMS for op in used
+        )
+
+    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> _Reports:
+        recording = self._recordings[index]
+        for position, key in recording.inputs:
+            recording.tape.point(position, inputs[key])
+        output = aligned(self._buffers.panels * self._buffers.width * recording.stride)
+        for position, offset in recording.outputs:
+            recording.tape.point(position, output, offset)
+        recording.tape.play(times, self._threads)
+        return _Reports(output, self._batch, recording)
+
+    def _record(self, stage: Stage, needs: set[Node], needed_later: set[Node]) -> _Recording:
+        buffers, recording = self._buffers, _Recording()
+        calls = Calls(recording.tape, buffers, self._processor, self._threads)
+        passes = in_phases(fuse(stage.nodes, needed_later.union(stage.results)))
+        last_reader = {node: each for each in passes for node in nodes_in(each.inputs)}
+
+        # What later stages need must be kept, except the old values that this stage replaces.
+        replaced = set(stage.assignments)
+        kept = (needed_later | needs if stage.repeats else needed_later) - replaced
+        kept.update(stage.results)
+        for leaf in needs | (needed_later - replaced):
+            if leaf.op is ops.STORED or (leaf.op is ops.VARIABLE and leaf in needs):
+                buffers.occupy(leaf, buffers.destination(leaf))
+
+        for each in passes:
+            dying = [n for n in nodes_in(each.inputs) if last_reader[n] is each and n not in kept]
+            self._compute(each, dying, needed_later, calls, recording)
+        self._report(stage, calls, recording)
+        for leaf, node in stage.assignments.items():
+            if buffers[node] is not buffers.destination(leaf):
+                copy = Node(ops.COPY, (node,), node.extent)
+                calls.elementwise(Pass([copy], [copy]), [buffers.destination(leaf)])
+        for node in stage.results:
+            if node not in needed_later and node not in needs:
+                buffers.release(node)
+        recording.tape.close()
+        return recording
+
+    def _compute(
+        self, each: Pass, dying: list[Node], later: set[Node], calls: Calls, recording: _Recording
+    ) -> None:
+        buffers, node = self._buffers, each.outputs[0]
+        # A formula may write over an input of its own shape; nothing else may.
+        in_place = all(out.op.kind is ops.Kind.ELEMENTWISE for out in each.outputs)
+        early = [n for n in dying if in_place and n.extent == each.extent]
+        for dead in early:
+            buffers.release(dead)
+        for output in each.outputs:
+            buffers.place(output, calls.size(output), needed_later=output in later)
+        if each.elementwise:
+            calls.elementwise(each, [buffers[output] for output in each.outputs])
+        elif node.op is ops.GIVEN:
+            recording.inputs.append((calls.load(buffers[node], node.size), node.detail[0]))
+        elif node.op is not ops.SAMPLE_WEIGHT:  # which `place` has filled in
+            FORMS[node.op](calls, node, buffers[node], *(buffers[arg] for arg in node.args))
+        for dead in dying:
+            buffers.release(dead)
+
+    def _report(self, stage: Stage, calls: Calls, recording: _Recording) -> None:
+        columns: dict[Node, tuple[int, int]] = {}
+        for key, node in stage.reports.items():
+            if node not in columns:
+                columns[node] = recording.stride, node.size
+                recording.stride += -(-node.size // 16) * 16  # whole cache lines
+            recording.columns[key] = columns[node]
+        for node, (first, _) in columns.items():
+            position = calls.unload(None, self._buffers[node], node.size, recording.stride)
+            recording.outputs.append((position, first * BYTES))
