@@ -1,14 +1,17 @@
 """Arrays, tensors, pairs, mappings and data frames as a Dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pcgraph.data.columns import LABEL_NAMES, from_columns
+from pcgraph.data.cells import as_seconds
+from pcgraph.data.columns import LABEL_NAMES, Choices, from_columns
 from pcgraph.data.dataset import (
     INPUT,
     LABEL,
+    Column,
     Dataset,
     NoSuchLabelError,
     as_text,
@@ -20,30 +23,36 @@ from pcgraph.errors import DataError, unknown
 _INPUT_NAMES = ("input", "inputs", "x", "image", "images", "data", "features", "arr_0")
 
 
-def as_dataset(data: Any, *, label: str | None = None, name: str = "the data") -> Dataset:
+def as_dataset(
+    data: Any,
+    *,
+    label: str | None = None,
+    name: str = "the data",
+    ignore: Sequence[str] = (),
+    words: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> Dataset:
     """Wrap items that are in memory, without copying arrays.
 
     `data` is an array or tensor of inputs, a pair (inputs, labels), a mapping from groups or fields
-    to arrays, or a data frame. `label` names the field or column of the labels.
+    to arrays, or a data frame. `label` names the field or column of the labels. `ignore` names
+    columns to leave out, and `words` and `numbers` say what columns hold.
     """
-    if isinstance(data, Dataset):
-        return data
-    if is_frame(data):
-        return from_columns(_frame_columns(data), name, label)
-    if isinstance(data, Mapping):
-        return from_fields({str(key): value for key, value in data.items()}, name, label)
+    choices = Choices(label, ignore, words, numbers)
     parts: tuple[Any, ...] = data if _is_tuple_of_fields(data) else (data,)
     if len(parts) not in (1, 2):
         raise DataError(
             f"{name} has {len(parts)} parts; give (inputs, labels), or a mapping that names each"
         )
     if is_frame(parts[0]):
-        columns = _frame_columns(parts[0])
         if len(parts) == 2:
-            label = str(getattr(parts[1], "name", None) or LABEL)
-            labels = as_array(parts[1], name)
-            columns[label] = labels[:, 0] if labels.shape[1:] == (1,) else labels
-        return from_columns(columns, name, label)
+            return _with_labels(_frame_columns(parts[0]), parts[1], name, choices)
+        return from_columns(_frame_columns(parts[0]), name, choices)
+    choices.refuse_for(name)
+    if isinstance(data, Dataset):
+        return data
+    if isinstance(data, Mapping):
+        return from_fields({str(key): value for key, value in data.items()}, name, label)
     return from_fields(dict(zip((INPUT, LABEL), parts, strict=False)), name, label)
 
 
@@ -91,7 +100,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
     if all(issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds):
         return np.where(np.equal(array, np.array(None)), np.nan, array).astype(np.float64)
     if array.dtype.kind == "M":
-        return np.where(np.isnat(array), np.nan, array.astype("datetime64[s]").astype(np.float64))
+        return as_seconds(array)
     if not any(issubclass(kind, str) for kind in kinds):
         raise DataError(f"{what}: expected numbers or words, found {kinds.pop().__name__}")
     words = as_text("" if cell is None or cell != cell else cell for cell in array.flat)
@@ -99,14 +108,57 @@ def as_array(values: Any, what: str) -> np.ndarray:
 
 
 def is_frame(data: Any) -> bool:
-    """Whether `data` is a data frame of pandas, Polars or the like, none of which is imported."""
+    """Whether `data` is a data frame of pandas, Polars or the like, without importing one."""
     return hasattr(data, "columns") and hasattr(data, "to_numpy")
 
 
-def _frame_columns(frame: Any) -> dict[str, np.ndarray]:
+def _frame_columns(frame: Any) -> dict[str, Any]:
+    """Columns of objects become text, so that they are read as a file's cells are."""
+    import pandas
+    import pyarrow
+
+    if not len(frame) or not len(frame.columns):
+        raise DataError("the data frame holds no items")
     if len({str(column) for column in frame.columns}) < len(frame.columns):
         raise DataError("the data frame has two columns of one name")
-    return {str(column): as_array(frame[column], f"column '{column}'") for column in frame.columns}
+    columns = {}
+    for column in frame.columns:
+        values = np.asarray(frame[column])
+        if values.dtype.kind == "m":
+            values = values / np.timedelta64(1, "s")
+        elif values.dtype.kind not in "biufM":
+            values = pyarrow.array(map(str, np.where(pandas.isna(values), "", values)), "string")
+        columns[str(column)] = values
+    return columns
+
+
+def _with_labels(columns: dict[str, Any], given: Any, name: str, choices: Choices) -> Dataset:
+    """A frame and its labels. A column that holds those very labels is no input."""
+    labels = as_array(given, name)
+    own_names = given.columns if is_frame(given) else [getattr(given, "name", None)]
+    label = str(own_names[0] or LABEL) if len(own_names) == 1 else LABEL
+    while find_name(label, columns):
+        label += " (label)"
+    columns[label] = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if any(len(values) != len(labels) for values in columns.values()):
+        raise DataError(f"{name}: the frame's rows and the {len(labels)} labels differ in number")
+    table = from_columns(columns, name, replace(choices, label=label))
+    targets = labels.reshape(len(labels), -1).T
+    copy = Column(left_out="it equals the labels", warning="--words or --numbers keeps it")
+    copies = {
+        column: copy
+        for column in table.inputs
+        if not table.columns[column].chosen
+        and (len(labels) >= 10 or column in map(str, own_names))  # few values agree by chance
+        and any(_same(table.fields[column], target) for target in targets)
+    }
+    inputs = tuple(column for column in table.inputs if column not in copies)
+    return replace(table, inputs=inputs, columns={**table.columns, **copies}, paired=True)
+
+
+def _same(column: np.ndarray, labels: np.ndarray) -> bool:
+    numeric = is_numeric(column) and is_numeric(labels)
+    return np.array_equal(column, labels, True) if numeric else column.tolist() == labels.tolist()
 
 
 def _is_tuple_of_fields(data: Any) -> bool:

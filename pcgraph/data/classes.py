@@ -1,11 +1,13 @@
 """Labels that name a class, and their one-hot form."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
+from pcgraph.data.cells import number_or_boolean
 from pcgraph.data.dataset import is_empty, is_numeric
 
 UNSEEN = -1
@@ -25,11 +27,14 @@ class Classes:
     def __init__(self, names: Sequence[Class]) -> None:
         self.names = list(names)
         self._numbers = {_identity(name): number for number, name in enumerate(self.names)}
+        # Another file, or a data frame, may give TRUE as True or 1, and 5% as 0.05.
+        values = ((number_or_boolean(str(name)), place) for place, name in enumerate(self.names))
+        self._by_value = {value: place for value, place in values if math.isfinite(value)}
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Classes":
         """The classes that occur in `values`: numbers by size, then words."""
-        names = distinct(values)
+        names = distinct(_dates_as_text(values))
         spellings = {_identity(name): name for name in reversed(_plain(names[~is_empty(names)]))}
         order = sorted(spellings, key=lambda identity: (isinstance(identity, str), identity))
         return cls([spellings[identity] for identity in order])
@@ -51,6 +56,7 @@ class Classes:
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """The position of each value among the classes, or UNSEEN or UNLABELLED."""
+        values = _dates_as_text(values)
         if is_numeric(values):
             names, inverse = np.unique(values, return_inverse=True)
             return np.array([self._number(name) for name in _plain(names)], int)[inverse]
@@ -60,7 +66,10 @@ class Classes:
     def _number(self, name: Class) -> int:
         if name == "" or name != name:
             return UNLABELLED
-        return self._numbers.get(_identity(name), UNSEEN)
+        found = self._numbers.get(_identity(name))
+        if found is None and abs(value := number_or_boolean(str(name))) < 2**53:
+            found = self._by_value.get(value)
+        return UNSEEN if found is None else found
 
     def one_hot(self, numbers: np.ndarray) -> np.ndarray:
         """One row a class number; all NaN where the class is unknown."""
@@ -107,6 +116,12 @@ def distinct(values: np.ndarray) -> np.ndarray:
     if is_numeric(values):
         return np.unique(values)
     return np.array(sorted(set(values.ravel().tolist())), values.dtype)
+
+
+def _dates_as_text(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "M":
+        return values
+    return np.where(np.isnat(values), "", np.datetime_as_string(values, "auto"))
 
 
 def _plain(values: np.ndarray) -> list[Class]:

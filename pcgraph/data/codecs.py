@@ -6,14 +6,15 @@ turns any rows of the result into neuron values. Their errors continue "group 'N
 
 import logging
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pcgraph.data.cells import MISSING, as_measured
 from pcgraph.data.classes import MAX_CLASSES, Classes, are_classes, are_one_hot, as_numbers
-from pcgraph.data.dataset import check_size, is_numeric, listed
+from pcgraph.data.dataset import NUMBERS, Column, Dataset, check_size, is_numeric, listed
 from pcgraph.data.scaling import Scaling, as_image_layout, image_shape_of
 from pcgraph.errors import DataError
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from pcgraph.topology import Group
 
 Encoded = tuple[np.ndarray, np.ndarray | None]
+
+_WORDS = Column("words")
 
 
 @dataclass
@@ -30,7 +33,7 @@ class ClassCodec:
     range: tuple[float, float]
     classes: Classes
 
-    def gather(self, fields: list[np.ndarray]) -> np.ndarray:
+    def gather(self, fields: list[np.ndarray], own: Sequence[Column] = ()) -> np.ndarray:
         """Class numbers [n], or the rows [n, classes] of labels that are one-hot already."""
         labels = _joined(fields)
         if labels.size == len(labels):
@@ -62,12 +65,22 @@ class NumberCodec:
     image_shape: tuple[int, ...] | None = None
     categories: dict[str, Classes] = field(default_factory=dict)
     """The fields that hold words. Each takes one neuron a word."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    """How to read the fields that hold neither words nor plain numbers."""
 
-    def gather(self, fields: list[np.ndarray]) -> np.ndarray:
-        """The numbers [n, size], still unscaled, so that images stay bytes."""
+    def gather(self, fields: list[np.ndarray], own: Sequence[Column] = ()) -> np.ndarray:
+        """The numbers [n, size], still unscaled, so that images stay bytes.
+
+        `own` describes `fields`, whose decimal mark or order of dates may not be the training's.
+        """
         if len(fields) == 1 and fields[0].shape[1:] == (len(self.fields),):
             fields = list(fields[0].T)
-        numbers = as_image_layout(_numbers(self.fields, fields, self.categories), self.image_shape)
+        columns = dict(self.columns)
+        for name, column in zip(self.fields, own, strict=False):
+            if column.spelling:
+                columns[name] = replace(columns.get(name, NUMBERS), spelling=column.spelling)
+        numbers = _numbers(self.fields, fields, self.categories, columns)
+        numbers = as_image_layout(numbers, self.image_shape)
         found = numbers.shape[1:]
         two_layouts = self.image_shape and len(found) > 1 and found != self.shape
         if math.prod(found) != math.prod(self.shape) or (two_layouts and found != self.image_shape):
@@ -84,9 +97,39 @@ class NumberCodec:
             return unit.clip(0, 1).reshape(-1, *self.image_shape)
         return self.scaling.from_unit(unit).reshape(-1, *(() if self.shape == (1,) else self.shape))
 
+    def column_sizes(self) -> list[int]:
+        return [
+            len(self.categories[name]) if name in self.categories else 1 for name in self.fields
+        ]
+
+    def decode_columns(self, values: np.ndarray) -> np.ndarray:
+        numbers = self.decode(values).reshape(len(values), -1)
+        if not self.categories and all(each.kind == "numbers" for each in self.columns.values()):
+            return numbers
+        decoded = np.empty((len(values), len(self.fields)), object)
+        starts = np.cumsum(self.column_sizes())[:-1]
+        for place, own in enumerate(np.split(numbers, starts, axis=1)):
+            name, known = self.fields[place], ~np.isnan(own).any(axis=1)
+            kind, cells = self.columns.get(name, NUMBERS).kind, own[known, 0]
+            if name in self.categories:
+                cells = np.array(self.categories[name].names, object)[own[known].argmax(axis=1)]
+            elif kind == "booleans":
+                cells = cells > 0.5
+            elif kind != "numbers":
+                unit, length = ("D", 86400) if kind == "dates" else ("s", 1)
+                cells = np.rint(cells / length).astype(np.int64).astype(f"datetime64[{unit}]")
+            decoded[known, place] = cells.astype(object)
+        return decoded
+
     def to_dict(self) -> dict[str, Any]:
-        categories = {name: words.names for name, words in self.categories.items()}
-        return {**vars(self), "scaling": self.scaling.to_dict(), "categories": categories}
+        return vars(self) | {
+            "scaling": self.scaling.to_dict(),
+            "categories": {name: words.names for name, words in self.categories.items()},
+            "columns": {
+                name: {"kind": column.kind, "chosen": column.chosen, "spelling": column.spelling}
+                for name, column in self.columns.items()
+            },
+        }
 
 
 Codec = ClassCodec | NumberCodec
@@ -100,28 +143,36 @@ def codec_from_dict(saved: Mapping[str, Any]) -> Codec:
     image_shape = tuple(saved["image_shape"] or ()) or None
     categories = {name: Classes(words) for name, words in saved["categories"].items()}
     scaling = Scaling.from_dict(saved["scaling"])
-    return NumberCodec(fields, shape, bounds, scaling, image_shape, categories)
+    columns = {name: Column(**each) for name, each in saved.get("columns", {}).items()}
+    return NumberCodec(fields, shape, bounds, scaling, image_shape, categories, columns)
 
 
 def fit_codec(
     group: "Group",
     fields: Mapping[str, np.ndarray],
-    table: bool,
+    source: Dataset,
     is_label: bool,
     target: str | None,
 ) -> Codec:
-    """The codec that takes the training data's `fields` to `group`."""
+    """The codec that takes `fields`, which are of the training data `source`, to `group`."""
     classes = _label_classes(group, list(fields.values()), target) if is_label else None
     if classes is not None:
         return ClassCodec(tuple(fields), group.shape or (len(classes),), group.range, classes)
 
-    categories = {
-        name: _classes_in(values, f"'{name}'")
-        for name, values in fields.items()
-        if not is_label and values.ndim == 1 and as_numbers(values) is None
-    }
-    numbers = _numbers(tuple(fields), list(fields.values()), categories)
-    image_shape = None if categories else image_shape_of(numbers, group.shape, is_label)
+    categories, columns = {}, {}
+    for name, values in fields.items():
+        column = source.columns.get(name)
+        if column is None:
+            column = NUMBERS if values.ndim > 1 or as_numbers(values) is not None else _WORDS
+        if column.kind == "words" and not is_label:
+            categories[name] = _classes_in(values, f"'{name}'", column.missing)
+        elif column.kind != "words" and (column.kind != "numbers" or column.chosen):
+            columns[name] = column
+    numbers = _numbers(tuple(fields), list(fields.values()), categories, columns)
+    image_shape = None
+    if not categories and all(column.kind == "numbers" for column in columns.values()):
+        from_files = source.ids is not None and not source.table
+        image_shape = image_shape_of(numbers, group.shape, is_label, from_files)
     numbers = as_image_layout(numbers, image_shape)
     shape = group.shape or numbers.shape[1:]
     if math.prod(shape) != numbers[0].size:
@@ -130,8 +181,8 @@ def fit_codec(
             f"{list(numbers.shape[1:])}; correct the shape, or leave it out to take the data's"
         )
     flat = numbers.reshape(len(numbers), -1)
-    scaling = Scaling.fit(flat, image=image_shape is not None, table=table)
-    return NumberCodec(tuple(fields), shape, group.range, scaling, image_shape, categories)
+    scaling = Scaling.fit(flat, image=image_shape is not None, table=source.table)
+    return NumberCodec(tuple(fields), shape, group.range, scaling, image_shape, categories, columns)
 
 
 def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None) -> Classes | None:
@@ -154,6 +205,11 @@ def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None)
         numbered = size is not None and len(classes) < size <= MAX_CLASSES
         if numbered and size and Classes(range(size)).includes(classes):
             classes = Classes(range(size))  # a few items need not show every digit
+    if markers := [name for name in classes.names if name in MISSING]:
+        logging.getLogger("pcgraph").warning(
+            "the label %s is a class; where a label is missing, leave its cell empty",
+            listed(markers),
+        )
     if not len(classes):
         raise DataError("has nothing to learn from: every label is empty")
     if size not in (None, len(classes)):
@@ -164,8 +220,11 @@ def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None)
     return classes
 
 
-def _classes_in(values: np.ndarray, what: str) -> Classes:
+def _classes_in(values: np.ndarray, what: str, missing: Sequence[str] = ()) -> Classes:
     classes = Classes.of(values)
+    if missing:
+        left_out = set(missing)
+        classes = Classes([name for name in classes.names if name not in left_out] or [""])
     if len(classes) > MAX_CLASSES:
         raise DataError(
             f"would need a neuron for each of the {len(classes):,} values of {what}; "
@@ -179,7 +238,10 @@ def _classes_in(values: np.ndarray, what: str) -> Classes:
 
 
 def _numbers(
-    names: tuple[str, ...], fields: list[np.ndarray], categories: Mapping[str, Classes]
+    names: tuple[str, ...],
+    fields: list[np.ndarray],
+    categories: Mapping[str, Classes],
+    columns: Mapping[str, Column],
 ) -> np.ndarray:
     """The fields side by side as one numeric array [n, ...]."""
     if len(fields) != len(names):
@@ -189,12 +251,11 @@ def _numbers(
     check_size(8 * len(fields[0]) * sum(map(len, categories.values())), "with a neuron a word")
     parts = []
     for name, values in zip(names, fields, strict=True):
-        words = categories.get(name)
-        numbers = as_numbers(values) if words is None else words.one_hot(words.numbers(values))
-        if numbers is None:
-            cells = values.reshape(-1, 1)
-            stray = next(cell[0] for cell in cells if as_numbers(cell) is None)
-            raise DataError(f"takes numbers, but '{name}' holds '{stray}'")
+        column, words = columns.get(name, NUMBERS), categories.get(name)
+        try:
+            numbers = words.one_hot(words.numbers(values)) if words else as_measured(values, column)
+        except DataError as error:
+            raise DataError(f"takes {column.kind}, but '{name}' {error}") from None
         if numbers.dtype.kind == "f" and np.isinf(numbers).any():
             item = np.argwhere(np.isinf(numbers))[0, 0] + 1
             raise DataError(f"takes finite numbers, but '{name}' is infinite in item {item}")

@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -19,6 +19,29 @@ Rows = np.ndarray | slice | list[int] | range
 
 class NoSuchLabelError(DataError):
     """The column or field that was named as the label is not there."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a table's column holds, and what is to become of it. `columns.py` decides."""
+
+    kind: str = "numbers"
+    """Or "booleans", "words", "dates", or "times" for dates with a time of day."""
+    chosen: bool = False
+    """Whether the user named the kind. A cell of another kind is then a missing value."""
+    spelling: str | None = None
+    """The decimal mark, or "day first" or "month first", if the cells show it."""
+    missing: tuple[str, ...] = ()
+    """The words that get no neuron."""
+    left_out: str = ""
+    """Why it is no input."""
+    warning: str = ""
+    """How to overrule a guess that may be wrong."""
+    doubt: str = ""
+    """Why nothing can be trained on it as it is."""
+
+
+NUMBERS = Column()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +65,10 @@ class Dataset:
     """False for a table whose columns were numbered because the file does not name them."""
     classed: bool = False
     """Whether the labels are classes whatever their values, as the names of folders are."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """Of a table, in its order."""
+    paired: bool = False
+    """Whether the labels came apart from the table, so that their name does not matter."""
 
     def __post_init__(self) -> None:
         lengths = {name: len(field) for name, field in self.fields.items()}
@@ -79,7 +106,7 @@ class Dataset:
 
 def is_empty(values: np.ndarray) -> np.ndarray:
     """Which cells of a field are empty."""
-    if values.dtype.kind == "f":
+    if values.dtype.kind in "fM":
         return np.isnan(values)
     return np.zeros(values.shape, bool) if is_numeric(values) else values == ""
 
@@ -101,7 +128,8 @@ def find_name(name: str, names: Collection[str]) -> str | None:
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """NumPy's savetxt begins a header with "# ", which some readers leave in the first name."""
+    return unicodedata.normalize("NFC", name).strip().removeprefix("# ").casefold()
 
 
 def listed(names: Collection[str], at_most: int = 12) -> str:

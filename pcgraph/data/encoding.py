@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -11,7 +11,7 @@ import numpy as np
 from pcgraph.data.arrays import as_array, as_dataset, is_frame
 from pcgraph.data.classes import UNSEEN, Class
 from pcgraph.data.codecs import ClassCodec, Codec, NumberCodec, codec_from_dict, fit_codec
-from pcgraph.data.dataset import Dataset, Rows
+from pcgraph.data.dataset import NUMBERS, Column, Dataset, Rows
 from pcgraph.data.matching import Layout, assign_fields, find_fields
 from pcgraph.data.stream import Stream
 from pcgraph.errors import DataError, ModelFileError, unknown
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from pcgraph.topology import Group
 
 Arrays = dict[str, np.ndarray]
+
+_KINDS = {
+    "numbers": "a number",
+    "booleans": "true or false",
+    "dates": "a date, as a number",
+    "times": "a date and time, as a number",
+}
 
 
 class Encoding:
@@ -54,14 +61,14 @@ class Encoding:
         sensory = [group for group in groups if group.sensory]
         example, fields = train.summary if isinstance(train, Stream) else (train, train.fields)
         assigned, label = assign_fields(example, sensory)
-        target = target or ("classes" if example.classed else None)
+        _report_guesses(example, {name for names in assigned.values() for name in names})
+        said_numbers = example.columns.get(example.label or "", NUMBERS).chosen
+        target = target or ("classes" if example.classed else "numbers" if said_numbers else None)
         codecs = {}
         for group in sensory:
             own = {name: fields[name] for name in assigned[group.name]}
             try:
-                codecs[group.name] = fit_codec(
-                    group, own, table=example.table, is_label=group.name == label, target=target
-                )
+                codecs[group.name] = fit_codec(group, own, example, group.name == label, target)
             except DataError as error:
                 raise DataError(f"{example.name}: group '{group.name}' {error}") from None
         return cls(codecs, label, Layout.of(example))
@@ -81,6 +88,34 @@ class Encoding:
         """(height, width) or (height, width, 3) if `group` holds images, else None."""
         codec = self._codec(group)
         return codec.image_shape if isinstance(codec, NumberCodec) else None
+
+    def describe(self) -> list[tuple[str, str]]:
+        """Each column of the training table and what became of it; nothing if that was no table."""
+        if self.column_sizes(self.input or "") is None:
+            return []
+        fates = dict.fromkeys(self.layout.columns, "left out: no group takes it")
+        fates |= {name: f"left out: {reason}" for name, reason in self.layout.left_out.items()}
+        for group, codec in self.codecs.items():
+            role = "the label: " if group == self.label else ""
+            for name in codec.fields:
+                if isinstance(codec, ClassCodec):
+                    fate = f"{len(codec.classes)} classes"
+                elif name in codec.categories:
+                    fate = f"{len(codec.categories[name])} words, a neuron each"
+                else:
+                    column = codec.columns.get(name, NUMBERS)
+                    order = f" ({column.spelling})" if len(column.spelling or "") > 1 else ""
+                    fate = _KINDS[column.kind] + order
+                fates[name] = role + fate
+        return list(fates.items())
+
+    def column_sizes(self, group: str) -> list[int] | None:
+        """The number of neurons of each column of `group`, in order; None if it is no table."""
+        codec = self._codec(group)
+        if not self.layout.columns or self.image_shape(group):
+            return None
+        sizes = [len(codec.classes)] if isinstance(codec, ClassCodec) else codec.column_sizes()
+        return sizes if sum(sizes) == np.prod(codec.shape) else None
 
     def encode(
         self, dataset: Dataset, rows: Rows | None = None, groups: Iterable[str] | None = None
@@ -123,9 +158,22 @@ class Encoding:
         """Neuron values as classes [n], images [n, h, w(, 3)] in 0 to 1, or the user's units."""
         return self._codec(group).decode(as_array(values, f"the values of '{group}'"))
 
+    def decode_columns(self, group: str, values: Any) -> np.ndarray:
+        """Neuron values as [n, columns]: floats, or objects if a column holds no numbers.
+
+        Those are words, bools, dates or datetimes, and None where the neurons are NaN.
+        """
+        codec, neurons = self._codec(group), as_array(values, f"the values of '{group}'")
+        if self.column_sizes(group) is None:
+            raise DataError(f"the group '{group}' was not trained on the columns of a table")
+        if isinstance(codec, ClassCodec):
+            return codec.decode(neurons).astype(object)[:, None]
+        return codec.decode_columns(neurons)
+
     def fields_of(self, dataset: Dataset, group: str) -> list[tuple[np.ndarray, int]]:
         """The arrays of `dataset` that feed `group`, each with the number of neurons it takes."""
-        codec, fields = self._codec(group), find_fields(dataset, group, self) or []
+        codec = self._codec(group)
+        fields = [dataset.fields[name] for name in self._find(dataset, group) or []]
         words = codec.categories if isinstance(codec, NumberCodec) else {}
         return [
             (field, len(words[name]) if name in words else np.size(field[0]))
@@ -157,7 +205,7 @@ class Encoding:
             saved = json.loads(text)
             codecs = {name: codec_from_dict(codec) for name, codec in saved["groups"].items()}
             return cls(codecs, saved["label"], Layout(**saved["layout"]))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ModelFileError(f"the saved scaling cannot be read: {error!r}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -172,20 +220,37 @@ class Encoding:
         """One array of all items for `group`, made once so that a batch only indexes it."""
         gathered = self._gathered.setdefault(dataset, {})
         if group not in gathered:
-            codec = self._codec(group)
-            fields = find_fields(dataset, group, self)
-            raw = gathered[group] = (
-                None if fields is None else self._read(group, fields, dataset.name)
-            )
-            if fields and raw is not None and isinstance(codec, ClassCodec) and raw.ndim == 1:
+            codec, names = self._codec(group), self._find(dataset, group) or []
+            fields = [dataset.fields[name] for name in names]
+            own = [dataset.columns.get(name, NUMBERS) for name in names]
+            raw = gathered[group] = self._read(group, fields, dataset.name, own) if names else None
+            if raw is not None and isinstance(codec, ClassCodec) and raw.ndim == 1:
                 _report_unseen(dataset.name, fields[0][raw == UNSEEN])
         return gathered[group]
 
-    def _read(self, group: str, fields: list[np.ndarray], source: str) -> np.ndarray:
+    def _find(self, dataset: Dataset, group: str) -> list[str] | None:
+        trained = {name: codec.fields for name, codec in self.codecs.items()}
+        return find_fields(dataset, group, trained, self.label, self.layout)
+
+    def _read(
+        self, group: str, fields: list[np.ndarray], source: str, own: Sequence[Column] = ()
+    ) -> np.ndarray:
         try:
-            return self.codecs[group].gather(fields)
+            return self.codecs[group].gather(fields, own)
         except DataError as error:
             raise DataError(f"{source}: group '{group}' {error}") from None
+
+
+def _report_guesses(train: Dataset, used: set[str]) -> None:
+    """Refuse a column in doubt that is `used`, and warn of the guesses that may be wrong."""
+    for name, column in train.columns.items():
+        if column.doubt and name in used:
+            raise DataError(column.doubt)
+        if column.warning and (name in used) != bool(column.left_out):
+            fate = f" is left out of the inputs, as {column.left_out};" if column.left_out else ":"
+            logging.getLogger("pcgraph").warning(
+                "%s: column '%s'%s %s", train.name, name, fate, column.warning
+            )
 
 
 def _report_unseen(source: str, labels: np.ndarray) -> None:

@@ -1,29 +1,38 @@
 """Which fields of a data set go to which sensory group."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from pcgraph.data.dataset import INPUT, LABEL, Dataset, find_name, folded, is_empty, listed
+from pcgraph.data.columns import option
+from pcgraph.data.dataset import (
+    INPUT,
+    LABEL,
+    Dataset,
+    find_name,
+    folded,
+    is_empty,
+    is_numeric,
+    listed,
+)
 from pcgraph.errors import DataError, unknown
 
 if TYPE_CHECKING:
-    from pcgraph.data.encoding import Encoding
     from pcgraph.topology import Group
 
 
 @dataclass
 class Layout:
-    """The columns of the training table, for matching a table that does not name its own."""
+    """The columns of the training table, in order, and why some of them were no inputs."""
 
     columns: list[str]
     header: bool
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Layout":
-        return cls(list(dataset.fields) if dataset.table else [], dataset.header)
+        reasons = {name: each.left_out for name, each in dataset.columns.items() if each.left_out}
+        return cls(list(dataset.fields) if dataset.table else [], dataset.header, reasons)
 
 
 def assign_fields(
@@ -38,6 +47,13 @@ def assign_fields(
     first, *others = [group.name for group in groups if group.name != label] or [label or ""]
     if first not in assigned:
         assigned[first] = tuple(field for field in train.inputs if field not in claimed)
+        unused = [name for name in Layout.of(train).left_out if name in train.fields]
+        if not assigned[first] and unused:
+            raise DataError(
+                f"{train.name} has no column to learn from: '{unused[0]}' is left out "
+                f"({train.columns[unused[0]].left_out}); {option('words', unused[0])} or "
+                "--numbers keeps a column"
+            )
         if not assigned[first]:
             raise DataError(
                 f"{train.name}: it is not evident what group '{first}' takes; "
@@ -57,24 +73,40 @@ def assign_fields(
     return assigned, label if len(groups) > 1 else None
 
 
-def find_fields(dataset: Dataset, group: str, encoding: "Encoding") -> list[np.ndarray] | None:
-    """Any data set's arrays for a fitted group; None for labels that it does not have."""
-    wanted = encoding.codecs[group].fields
-    is_label = group == encoding.label
-    by_column = dataset.table and bool(encoding.layout.columns)
-    fields = _columns_by_name(dataset, encoding) if by_column else dataset.fields
-    by_folded = {folded(name): name for name in fields}
-    names = [name if name in fields else by_folded.get(folded(name)) for name in wanted]
+def find_fields(
+    dataset: Dataset,
+    group: str,
+    trained: Mapping[str, tuple[str, ...]],
+    label: str | None,
+    layout: Layout,
+) -> list[str] | None:
+    """Any data set's fields for a group; None for labels that it does not have.
+
+    `trained` has each group's fields in the training data, and `label` is the label group.
+    """
+    wanted = trained[group]
+    by_column = dataset.table and bool(layout.columns)
+    fields = dict(zip(dataset.fields, dataset.fields, strict=True))
+    if by_column and not (dataset.header and layout.header):
+        fields = _by_place(dataset, trained, label, layout)
+    by_folded = {folded(name): own for name, own in fields.items()}
+    names = [fields.get(name, by_folded.get(folded(name))) for name in wanted]
     if not dataset.table and group in fields:
-        return [fields[group]]
+        return [group]
+    if group == label and dataset.paired and dataset.label and (len(wanted) == 1 or None in names):
+        return [dataset.label]
     if None not in names:
-        found = [fields[name] for name in names if name is not None]
-        left_blank = is_label and by_column and all(is_empty(column).all() for column in found)
-        return None if left_blank else found
-    if is_label:
-        return None if by_column or dataset.labels is None else [dataset.labels]
-    if group == encoding.input and dataset.inputs and not by_column:
-        return [fields[name] for name in dataset.inputs]
+        found = [name for name in names if name is not None]
+        blank = (is_empty(dataset.fields[name]).all() for name in found)
+        return None if group == label and by_column and all(blank) else found
+    if group == label:
+        return None if by_column or dataset.label is None else [dataset.label]
+    if group == next(name for name in trained if name != label) and not by_column:
+        # Arrays had no column left out, so a table that stands in for them keeps all its numbers.
+        measured = [name for name, each in dataset.columns.items() if each.warning]
+        inputs = {*dataset.inputs, *(name for name in measured if is_numeric(dataset.fields[name]))}
+        if inputs:
+            return [name for name in dataset.fields if name in inputs]
     missing = [name for name, found_as in zip(wanted, names, strict=True) if found_as is None]
     raise DataError(
         f"{dataset.name} lacks {listed(missing)}, which group '{group}' was trained on; "
@@ -108,19 +140,18 @@ def _label_field(train: Dataset, group: str) -> str:
     )
 
 
-def _columns_by_name(dataset: Dataset, encoding: "Encoding") -> dict[str, np.ndarray]:
-    """A table's columns; by their place in the training table if either has no header."""
-    if dataset.header and encoding.layout.header:
-        return dict(dataset.fields)
-    trained = encoding.layout.columns
-    used = {name for codec in encoding.codecs.values() for name in codec.fields}
-    labels = set(encoding.codecs[encoding.label].fields if encoding.label else ())
+def _by_place(
+    dataset: Dataset, trained: Mapping[str, tuple[str, ...]], label: str | None, layout: Layout
+) -> dict[str, str]:
+    """For the training table's columns, those of `dataset` in the same order."""
+    used = {name for fields in trained.values() for name in fields}
+    labels, everything = set(trained.get(label or "", ())), set(layout.columns)
     # With as many columns as there are inputs, they are the inputs and nothing else.
-    for kept in (used - labels, set(trained), used, set(trained) - labels):
+    for kept in (used - labels, everything, used, everything - labels):
         if len(kept) == len(dataset.fields):
-            names = [name for name in trained if name in kept]
-            return dict(zip(names, dataset.fields.values(), strict=True))
+            names = [name for name in layout.columns if name in kept]
+            return dict(zip(names, dataset.fields, strict=True))
     raise DataError(
         f"{dataset.name} has {len(dataset.fields)} columns and the training data had "
-        f"{len(trained)}; without a header in both they can only be matched by their order"
+        f"{len(everything)}; without a header in both they can only be matched by their order"
     )

@@ -1,65 +1,95 @@
 """From a name or a path to the data behind it."""
 
+import logging
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pcgraph.data import downloads
+from pcgraph.data.columns import Choices
 from pcgraph.data.dataset import Dataset, NoSuchLabelError
 from pcgraph.data.readers import Parts, cifar, idx, npz
 from pcgraph.data.splitting import split
 from pcgraph.errors import DataError, unknown
+from pcgraph.system import tables
 
 SAMPLE = "mnist-sample"
 """The name of the 10,000 + 2,000 MNIST digits that come with the package."""
 MAX_FILES = 2_000_000
 
 _SAMPLE_FOLDER = Path(__file__).parent / "mnist_sample"
-_TABLES = {".csv", ".tsv", ".tab", ".txt", ".data", ".dat"}
 _IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
-_FORMATS = "CSV, TSV, .npz, .npy, IDX, CIFAR-10 binary batches, and folders of images by class"
+_FORMATS = (
+    "CSV and other delimited text, .xlsx, Parquet, ARFF, .npz, .npy, IDX, "
+    "CIFAR-10 binary batches, and folders of images by class"
+)
 
 Source = str | os.PathLike[str] | None
 
 
 def load(
-    source: Source = None, *, test: Source = None, label: str | None = None, seed: int = 0
+    source: Source = None,
+    *,
+    test: Source = None,
+    label: str | None = None,
+    seed: int = 0,
+    ignore: Sequence[str] = (),
+    words: Sequence[str] = (),
+    numbers: Sequence[str] = (),
 ) -> tuple[Dataset, Dataset]:
     """The training and the test items of a data set's name, a file or a folder.
 
     The default is the packaged MNIST sample. The test items are those of `test`, or else the
     source's own, or else a stratified fifth of it, drawn by `seed`. `label` names the column or
     field of the labels; a label that is needed but not evident is asked for by `Encoding.fit`.
+    `ignore` names columns of a table to leave out, and `words` and `numbers` say what columns hold.
     The same arguments always give the same items in the same order.
     """
-    parts = _read_parts(source, label)
+    parts = _read_parts(source, Choices(label, ignore, words, numbers))
     train = parts.get("train") or parts["test"]
     if test is not None:
         try:
-            return train, read(test, label=label)
+            return train, _one_part(_read_parts(test, Choices(label)), "test")
         except NoSuchLabelError:  # test items need no labels to be answered
-            return train, read(test)
+            return train, _one_part(_read_parts(test, Choices()), "test")
     return (train, parts["test"]) if len(parts) == 2 else split(train, seed=seed)
 
 
-def read(source: Source = None, *, label: str | None = None, part: str = "test") -> Dataset:
+def read(
+    source: Source = None,
+    *,
+    label: str | None = None,
+    part: str = "test",
+    ignore: Sequence[str] = (),
+    words: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> Dataset:
     """All items of a source, labelled or not; of one with training and test items, its `part`."""
     if part not in ("train", "test"):
         raise DataError(unknown("part", part, ("train", "test")))
-    parts = _read_parts(source, label)
+    items = _one_part(_read_parts(source, Choices(label, ignore, words, numbers)), part)
+    for column in items.columns.values():
+        if column.doubt and not column.left_out:
+            logging.getLogger("pcgraph").warning("%s", column.doubt)
+    return items
+
+
+def _one_part(parts: Parts, part: str) -> Dataset:
     return parts.get(part) or next(iter(parts.values()))
 
 
-def _read_parts(source: Source, label: str | None) -> Parts:
-    text = SAMPLE if source is None else os.fspath(source)
+def _read_parts(source: Source, choices: Choices) -> Parts:
+    text, label = SAMPLE if source is None else os.fspath(source), choices.label
     try:
         path, name = _locate(text)
-        if path.suffix.lower() in (".npz", ".npy") and path.is_file():
-            return npz.read_parts(path, name, label)
-        if path.suffix.lower() in _TABLES and path.is_file():
+        if path.name.lower().endswith(tables.SUFFIXES) and path.is_file():
             from pcgraph.data.readers import table
 
-            return {"train": table.read_table(path, name, label)}
+            return {"train": table.read_table(path, name, choices)}
+        choices.refuse_for(text)
+        if path.suffix.lower() in (".npz", ".npy") and path.is_file():
+            return npz.read_parts(path, name, label)
         if label not in (None, "label"):
             raise NoSuchLabelError(
                 f"{text} has no columns, so the label '{label}' cannot be chosen"

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcgraph.data.arrays import as_dataset
 from pcgraph.data.dataset import Dataset, is_numeric
+from pcgraph.data.scaling import sample_size
 from pcgraph.errors import DataError
 
 _SURVEY_BATCH = 256
@@ -41,21 +42,28 @@ class Stream:
 
     @cached_property
     def summary(self) -> tuple[Dataset, dict[str, np.ndarray]]:
-        """One batch, and by field what scaling depends on: every label, and the extreme values."""
+        """One batch, and by field what scaling needs: all labels, or the extremes and a sample."""
         parts: dict[str, list[np.ndarray]] = {}
-        batch = None
+        extremes: dict[str, np.ndarray] = {}
+        batch, count = None, 0
         for batch in self.batches(_SURVEY_BATCH):
             for name, field in batch.fields.items():
                 kept = parts.setdefault(name, [])
                 if kept and kept[0].shape[1:] != field.shape[1:]:
                     shapes = f"{list(kept[0].shape[1:])} and {list(field.shape[1:])}"
                     raise DataError(f"{self.name}: the items of '{name}' have the shapes {shapes}")
-                kept.append(field)
                 if field.ndim > 1 + (name == batch.label) and is_numeric(field):
-                    seen = np.concatenate(kept)
-                    kept[:] = [np.stack([np.fmin.reduce(seen), np.fmax.reduce(seen)])]
+                    seen = np.concatenate([extremes.get(name, field[:0]), field])
+                    extremes[name] = np.stack([np.fmin.reduce(seen), np.fmax.reduce(seen)])
+                    # Ever fewer items are kept, so that the sample grows as their logarithm.
+                    places = np.arange(count, count + len(field))
+                    field = field[places % (8 * places // sample_size(field[0].size) + 1) == 0]
+                kept.append(field)
+            count += len(batch)
         if batch is None:
             raise DataError(f"{self.name} holds no items")
+        for name, both in extremes.items():
+            parts[name].append(both)
         return batch, {name: np.concatenate(kept) for name, kept in parts.items()}
 
     def _loader(self, size: int, seed: int | None) -> Any:

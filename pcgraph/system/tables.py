@@ -32,7 +32,7 @@ def read_grid(path: Path, delimiter: str | None = None) -> "DataFrame":
     The index is the row's number from 1, as a spreadsheet shows it; empty lines are left out.
     Parquet and ARFF keep the columns' names apart from the rows, and these come as row 0.
     An empty cell is "", and a cell past the end of a short line is `pandas.NA`. Comment lines and
-    the spaces that end a cell are kept.
+    the spaces that end a cell are kept. Of delimited text, `attrs` has the "delimiter".
     """
     try:
         _check_size(path.stat().st_size)
@@ -56,7 +56,7 @@ def _read_text(path: Path) -> str:
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError("it is not text; save it again as 'CSV UTF-8'")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _split(text: str, delimiter: str | None, **dialect: Any) -> "DataFrame":
@@ -64,9 +64,11 @@ def _split(text: str, delimiter: str | None, **dialect: Any) -> "DataFrame":
     import pyarrow
 
     dialect |= {"delimiter": delimiter or _delimiter(text), "skipinitialspace": True}
-    lengths: list[int] = []  # pandas pads a short line without a word, which hides a cut-off file
+    content = text.encode()
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+    lengths: list[int] = []  # pandas silently pads a short line, which would hide a cut-off file
     try:
-        lengths.extend(map(len, csv.reader(_lines(text), strict=True, **dialect)))
+        lengths.extend(map(len, csv.reader(lines, strict=True, **dialect)))
     except csv.Error as error:
         raise ValueError(f"row {len(lengths) + 1}: {error}; is a quote not closed?") from None
     width, widths = max(lengths, default=0), np.array(lengths)
@@ -74,12 +76,11 @@ def _split(text: str, delimiter: str | None, **dialect: Any) -> "DataFrame":
         return pandas.DataFrame()
     _check_size(len(lengths) * width, width)
     grid = pandas.read_csv(
-        io.BytesIO(text.encode()),
+        io.BytesIO(content),
         names=range(width),
         dtype=pandas.ArrowDtype(pyarrow.string()),
         na_filter=False,
         skip_blank_lines=False,
-        low_memory=False,
         **dialect,
     )
     grid.index += 1
@@ -87,11 +88,8 @@ def _split(text: str, delimiter: str | None, **dialect: Any) -> "DataFrame":
         grid, widths = grid[widths > 0], widths[widths > 0]
     for column in range(widths.min(), width):
         grid[column] = grid[column].mask(widths <= column)
+    grid.attrs["delimiter"] = dialect["delimiter"]
     return grid
-
-
-def _lines(text: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
 
 
 def _delimiter(text: str) -> str:

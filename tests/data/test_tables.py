@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pcgraph import data
-from pcgraph.data.readers import table
 from pcgraph.errors import DataError
+from pcgraph.system import tables
 from tests.data.helpers import fit
 
 CLEAN = "width,mass,kind\n1.5,1200.25,ash\n2.5,30,elm\n3.5,,ash\n5.5,2400.5,elm\n"
@@ -87,29 +87,28 @@ def test_a_model_answers_alike_for_every_form(read, form):
         (CLEAN[:-9], "row 5: expected 3 cells, found 2"),
         (CLEAN.replace("30", "30,5"), "row 3: expected 3 cells, found 4"),
         (CLEAN.replace("elm", '"elm', 1), "row 3: .* quote not closed"),
-        ('a,label\n"1,200",p\n"3,400",q\n', "row 2, column 'a': in '1,200' the mark may be"),
+        ('a,label\n"1,200",p\n"3,400",q\n', "row 2, column 'a': it holds '1,200', in which the mark may be"),
         (CLEAN.replace("mass", "width"), "2 columns called 'width'"),
-        (CLEAN.replace("elm", "orme é").encode("cp1252"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"PK\3\4\0\0", "it is not text"),
         (HEADER, "a header but no items"),
         ("\n", "no items"),
     ],
 )
 def test_mistakes_are_placed(read, text, message):
     with pytest.raises(DataError, match=message):
-        read(text)
+        fit(read(text))
 
 
 def test_a_bad_cell_far_down_is_placed(read):
     with pytest.raises(DataError, match="row 70002, column 'a'"):
-        read("a,label\n" + "1.5,p\n" * 70_000 + "oops,p\n")
+        fit(read("a,label\n" + "1.5,p\n" * 70_000 + "oops,p\n"))
 
 
 def test_limits(read, monkeypatch):
-    monkeypatch.setattr(table, "MAX_COLUMNS", 2)
+    monkeypatch.setattr(tables, "MAX_COLUMNS", 2)
     with pytest.raises(DataError, match="3 columns; the limit is 2"):
         read(CLEAN)
-    monkeypatch.setattr(table, "MAX_TABLE_BYTES", 10)
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(DataError, match="a table's limit is 10"):
         read(CLEAN)
 
@@ -182,6 +181,7 @@ def test_words_among_the_inputs_take_a_neuron_each(read):
 def test_free_text_is_no_input(read, caplog):
     items = read("name,a,label\n" + "".join(f"tree {n},{n % 7},{n % 2}\n" for n in range(30)))
     assert (items.inputs, items.ids[3]) == (("a",), "tree 3")
+    fit(items)
     assert "left out of the inputs" in caplog.text
 
 

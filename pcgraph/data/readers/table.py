@@ -1,197 +1,151 @@
-"""CSV and TSV files."""
+"""A table file: where the items start in its grid of cells, and what its columns are called."""
 
-import csv
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
-import clevercsv
 import numpy as np
+import pyarrow
 
-from pcgraph.data.columns import FEW_WORDS, from_columns, is_unnamed, spelling_matters
-from pcgraph.data.dataset import Dataset, as_text
-from pcgraph.data.readers import cells
-from pcgraph.data.readers.header import column_names, find_start
+from pcgraph.data.cells import BLANK, is_number, is_word, number
+from pcgraph.data.columns import LABEL_NAMES, Choices, from_columns
+from pcgraph.data.dataset import Dataset
 from pcgraph.errors import DataError
-
-MAX_TABLE_BYTES = 2 * 2**30
-MAX_COLUMNS = 100_000
+from pcgraph.system.tables import read_grid
 
 _SAMPLE_ROWS = 100
-_SAMPLE_CHARACTERS = 2**14
-_CELLS_AT_ONCE = 2**17
+_TITLE_ROWS = 20
 
-NumberedRow = tuple[int, list[str]]
-
-
-def read_table(path: Path, name: str, label: str | None) -> Dataset:
-    if (size := path.stat().st_size) > MAX_TABLE_BYTES:
-        raise DataError(f"{path} has {size:,} bytes; a table's limit is {MAX_TABLE_BYTES:,}")
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            columns, header = _read_columns(file, path, label)
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text; save it again as 'CSV UTF-8'") from None
-    columns = _without_padding(columns, header)
-    written = {column.name: column.text() for column in columns if column.keeps_text}
-    values = {column.name: column.finish() for column in columns}
-    return from_columns(values, name, label, header, written)
+Row = list[str]
 
 
-@dataclass
-class _Column:
-    """Collects a column's cells as numbers, and as text where that will be needed."""
-
-    name: str
-    path: Path
-    keeps_text: bool
-    number_parts: list[np.ndarray] = field(default_factory=list)
-    text_parts: dict[int, np.ndarray] = field(default_factory=dict)
-    first_word: tuple[int, str] | None = None
-
-    def add(self, texts: list[str], rows: list[int], mark: str | None) -> None:
-        try:
-            numbers = cells.numbers(texts, mark)
-        except cells.AmbiguousNumberError as error:
-            cell = error.args[0]
-            raise self._error(
-                rows[texts.index(cell)],
-                f"in '{cell}' the mark may be decimal or for thousands; "
-                "save the numbers with a decimal point and no thousands separator",
-            ) from None
-        words = np.isinf(numbers)
-        if self.first_word is None and words.any():
-            self.first_word = rows[words.argmax()], texts[words.argmax()]
-        if self.first_word or self.keeps_text:
-            self.text_parts[len(self.number_parts)] = as_text(texts)
-        self.number_parts.append(numbers)
-
-    def is_empty(self) -> bool:
-        return all(np.isnan(part).all() for part in self.number_parts)
-
-    def text(self) -> np.ndarray:
-        return np.concatenate(
-            [
-                self.text_parts[place] if place in self.text_parts else _printed(part)
-                for place, part in enumerate(self.number_parts)
-            ]
-        )
-
-    def finish(self) -> np.ndarray:
-        """The column as numbers or as words."""
-        numbers = np.concatenate(self.number_parts)
-        if self.first_word is None:
-            self.number_parts.clear()
-            return _narrowed(numbers)
-        text = self.text()
-        words = Counter(text[np.isinf(numbers)].tolist())
-        if _are_mistakes(words, numbers[np.isfinite(numbers)]):
-            row, word = self.first_word
-            raise self._error(
-                row, f"expected a finite number or an empty cell, found '{word[:40]}'"
-            )
-        return text
-
-    def _error(self, row: int, cause: str) -> DataError:
-        return DataError(f"{self.path}, row {row}, column '{self.name}': {cause}")
-
-
-def _read_columns(file: TextIO, path: Path, label: str | None) -> tuple[list[_Column], bool]:
-    delimiter = _delimiter(file.read(_SAMPLE_CHARACTERS), path)
-    file.seek(0)
-    rows = _rows(file, delimiter, path)
-    sample = list(islice(rows, _SAMPLE_ROWS))
-    if not sample:
+def read_table(path: Path, name: str, choices: Choices) -> Dataset:
+    grid = read_grid(path)
+    semicolons = grid.attrs.pop("delimiter", None) == ";"
+    grid = _without_blank_rows(grid)
+    if grid.empty:
         raise DataError(f"{path} holds no items")
-    start, header = find_start([row for _, row in sample], label)
-    names = _checked_names(column_names(sample[start][1], header), path)
-    body = sample[start + header :]
-    if not body:
+    grid, comment = _without_comments(grid)
+    rows = _first_rows(grid)
+    start, header = (0, rows[0]) if grid.index[0] == 0 else _find_header(rows, choices.label)
+    width = len(header or rows[start])
+    body = grid.iloc[start + bool(header) :]
+    if body.empty:
         raise DataError(f"{path} has a header but no items")
-    mark = cells.decimal_mark({cell for _, row in body for cell in row[:100]}, delimiter)
+    if not header and len(comment) == width and _is_header(comment, rows, choices.label):
+        header = comment
+    _check_lengths(body, width, path)
 
-    spelt = spelling_matters(names, label)
-    columns = [_Column(name, path, name in spelt) for name in names]
-    rows, width = chain(body, rows), len(names)
-    while True:
-        row_numbers: list[int] = []
-        block: list[str] = []
-        for number, row in islice(rows, max(_CELLS_AT_ONCE // width, 500)):
-            block += row if len(row) == width else _fitted(row, width, f"{path}, row {number}")
-            row_numbers.append(number)
-        if not block:
-            return columns, header
-        for place, column in enumerate(columns):
-            column.add(block[place::width], row_numbers, mark)
-
-
-def _delimiter(sample: str, path: Path) -> str:
-    if "\0" in sample:
-        raise DataError(f"{path} is not UTF-8 text; save it again as 'CSV UTF-8'")
-    if len(sample) == _SAMPLE_CHARACTERS:
-        sample = sample.rpartition("\n")[0] or sample
-    # Only the delimiter is open. Left to itself, the sniffer may take an apostrophe for a quote.
-    offered = [mark for mark in ",;\t|" if mark in sample] or [" " if " " in sample else ","]
-    if len(offered) == 1:
-        return offered[0]
-    dialect = clevercsv.Sniffer().sniff(sample.replace("'", ""), delimiters=offered)
-    if dialect is None:
-        raise DataError(f"{path}: cannot tell which of {offered} separates the columns")
-    return dialect.delimiter or offered[0]
-
-
-def _rows(file: TextIO, delimiter: str, path: Path) -> Iterator[NumberedRow]:
-    """The rows that are not empty, numbered as a spreadsheet shows them."""
-    number = 0
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for number, row in enumerate(reader, 1):
-            if not all(map(cells.is_blank, row)):
-                yield number, row
-    except csv.Error as error:
-        raise DataError(f"{path}, row {number + 1}: {error}; is a quote not closed?") from None
-
-
-def _checked_names(names: list[str], path: Path) -> list[str]:
-    if len(names) > MAX_COLUMNS:
-        raise DataError(f"{path} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}")
-    name, count = Counter(names).most_common(1)[0]
+    names = [cell.strip() or f"Unnamed: {place}" for place, cell in enumerate(header)]
+    names = names or [f"column{place + 1}" for place in range(width)]
+    twice, count = Counter(names).most_common(1)[0]
     if count > 1:
-        raise DataError(f"{path} has {count} columns called '{name}'; give each its own name")
-    return names
+        raise DataError(f"{path} has {count} columns called '{twice}'; give each its own name")
+    columns = {column: pyarrow.array(body[place]) for place, column in enumerate(names)}
+    # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+    points = any("." in cell for row in rows[start + 1 :] for cell in row)
+    mark = "," if semicolons and not points else None
+    return from_columns(columns, name, choices, bool(header), body.index, mark)
 
 
-def _without_padding(columns: list[_Column], header: bool) -> list[_Column]:
-    """A spreadsheet also writes the nameless, empty columns around a table."""
-    if header:
-        return [each for each in columns if not (is_unnamed(each.name) and each.is_empty())]
-    return list(dropwhile(_Column.is_empty, columns[::-1]))[::-1]
+def _without_blank_rows(grid: Any) -> Any:
+    blank = np.arange(len(grid))
+    for place in grid:
+        cells = grid[place].iloc[blank].fillna("")
+        blank = blank[cells.str.strip().str.lower().isin(BLANK).to_numpy(bool)]
+        if not len(blank):
+            return grid
+    return grid.drop(grid.index[blank])
 
 
-def _fitted(row: list[str], width: int, place: str) -> list[str]:
-    if len(row) < width or any(cell.strip() for cell in row[width:]):
-        raise DataError(f"{place}: expected {width} cells, found {len(row)}")
-    return row[:width]
+def _without_comments(grid: Any) -> tuple[Any, Row]:
+    """Also gives the last comment above the table, in which NumPy's savetxt puts the header."""
+    marked = grid[0].str.startswith("#").to_numpy(bool)
+    if not marked.any() or marked.all():
+        return grid, []
+    lengths = grid.notna().sum(axis=1).to_numpy()
+    spaced = grid[0].str.startswith("# ").to_numpy(bool)
+    comments = marked & (spaced | (lengths != lengths[~marked][-1]))
+    above = _first_rows(grid.iloc[: comments.argmin()].tail(1))
+    words = [cell.removeprefix("# ") for row in above for cell in row if cell != "#"]
+    return grid[~comments], words
 
 
-def _are_mistakes(words: Counter[str], numbers: np.ndarray) -> bool:
-    """Whether words are slips in a column of numbers, unlike the J, Q and K among card ranks."""
-    many_codes = len(words) > FEW_WORDS and 4 * words.total() > len(numbers)
-    if words.total() > len(numbers) or many_codes:
+def _first_rows(grid: Any) -> list[Row]:
+    cells = grid.head(_SAMPLE_ROWS).to_numpy(object).tolist()
+    return [[cell for cell in row if isinstance(cell, str)] for row in cells]
+
+
+def _check_lengths(body: Any, width: int, path: Path) -> None:
+    wrong = body[width - 1].isna()
+    for place in body.columns[width:]:
+        wrong |= body[place].fillna("").str.strip() != ""
+    if wrong.any():
+        row = wrong.idxmax()
+        raise DataError(f"{path}, row {row}: expected {width} cells, found {body.loc[row].count()}")
+
+
+def _find_header(rows: list[Row], label: str | None) -> tuple[int, Row]:
+    """How many of `rows` are titles, and the row after them if that is a header."""
+    usual = Counter(len(row) for row in rows).most_common(1)[0][0]
+    start = 0
+    while start < min(_TITLE_ROWS, len(rows) - 1) and _is_title(rows[start:], usual, label):
+        start += 1
+    first, *body = rows[start:]
+    row_names = {row[0] for row in body if len(row) == len(first) + 1 and row[-1].strip()}
+    if 0 < len(row_names) == len(body) and all(map(is_word, first)):
+        measured = any(is_number(name) and not name.isdecimal() for name in row_names)
+        first = first if measured else ["", *first]  # R gives the rows' names no heading
+    return start, first if _is_header(first, body, label) else []
+
+
+def _is_title(rows: list[Row], usual_width: int, label: str | None) -> bool:
+    """A lone word in a wider table, or words above a header that names more."""
+    filled = _filled(rows[0])
+    if not filled or not is_word(filled[0]):
+        return not filled
+    if len(filled) == 1 and rows[0][0] and usual_width > 1:
+        recurs = any(row[0] == rows[0][0] for row in rows[1:])
+        if not recurs:
+            return True
+    return any(
+        len(_filled(row)) > len(filled)
+        and not any(map(is_number, row))
+        and _is_header(row, rows[place + 1 :], label)
+        for place, row in enumerate(rows[1:_TITLE_ROWS], 1)
+    )
+
+
+def _is_header(row: Row, body: list[Row], label: str | None) -> bool:
+    """Whether `row` is unlike the rows below it."""
+    names = _filled(row)
+    if len(names) > 2 and names == [str(place) for place in range(len(names))]:
+        return True  # pandas numbers the columns of an array so
+    called = {*LABEL_NAMES, str(label or "").casefold()}
+    numeric = words = 0
+    recurs = above_numbers = False
+    for place, cell in enumerate(row):
+        below = [other[place] for other in body if place < len(other)]
+        if not is_word(cell):
+            numeric += is_number(cell)
+        elif cell in below:
+            recurs = True
+        elif len(cell) > 1 and cell.strip().casefold() in called:
+            return True
+        else:
+            words += 1
+            above_numbers |= 2 * sum(map(is_number, below[:5])) > len(below[:5])
+    if recurs or not words:
         return False
-    return min(words.values()) == 1 or len(np.unique(numbers)) > FEW_WORDS
+    if _rises(row) and not any(map(_rises, body[:1])):
+        return True  # years or wavelengths
+    return words > numeric if above_numbers else not numeric
 
 
-def _narrowed(numbers: np.ndarray) -> np.ndarray:
-    """Whole numbers as integers, which print as they were written and take half the memory."""
-    if not np.all(np.abs(numbers) < 2**31):
-        return numbers
-    whole = numbers.astype(np.int32)
-    return whole if np.array_equal(whole, numbers) else numbers
+def _rises(row: Row) -> bool:
+    values = [number(cell) for cell in row if is_number(cell)]
+    return len(values) > 3 and values == sorted(set(values))
 
 
-def _printed(numbers: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(numbers), "", as_text(_narrowed(numbers).tolist()))
+def _filled(row: Row) -> Row:
+    return [cell.strip() for cell in row if cell.strip()]
