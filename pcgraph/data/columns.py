@@ -83,7 +83,7 @@ def from_columns(
     fields, columns = {}, {}
     for name, each in written.items():
         fields[name], columns[name] = _read(name, each, mark, source, rows)
-    for name in reversed(written):  # a spreadsheet also saves the empty columns around a table
+    for name in list(written)[::-1]:  # a spreadsheet also saves the empty columns around a table
         nameless = _UNNAMED.fullmatch(name) if header else name == next(reversed(fields))
         if nameless and len(fields) > 1 and is_empty(fields[name]).all():
             del fields[name]

@@ -105,6 +105,7 @@ def image_shape_of(
         in_unit = numbers.ndim > 2 and np.all((numbers >= 0) & (numbers <= 1))
         if not in_unit:
             return None  # a target is answered in its own units
+    image: tuple[int, ...]
     for shape in (numbers.shape[1:], declared or ()):
         if len(shape) == 3 and shape[2] in (1, 3):
             image = shape if shape[2] == 3 else shape[:2]

@@ -87,7 +87,10 @@ def test_a_model_answers_alike_for_every_form(read, form):
         (CLEAN[:-9], "row 5: expected 3 cells, found 2"),
         (CLEAN.replace("30", "30,5"), "row 3: expected 3 cells, found 4"),
         (CLEAN.replace("elm", '"elm', 1), "row 3: .* quote not closed"),
-        ('a,label\n"1,200",p\n"3,400",q\n', "row 2, column 'a': it holds '1,200', in which the mark may be"),
+        (
+            'a,label\n"1,200",p\n"3,400",q\n',
+            "row 2, column 'a': it holds '1,200', in which the mark may be",
+        ),
         (CLEAN.replace("mass", "width"), "2 columns called 'width'"),
         (b"PK\3\4\0\0", "it is not text"),
         (HEADER, "a header but no items"),
