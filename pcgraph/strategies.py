@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 
 from pcgraph.topology import Topology
-from pcgraph.topology.builder import Size, as_shape
 from pcgraph.topology.options import ACTIVATIONS
 from pcgraph.topology.sketches import FEATURES, Choice, Space, Stage
+from pcgraph.topology.statements import Size, as_shape
 
 __all__ = ["FEATURES", "topologies"]
 
@@ -49,16 +49,16 @@ def _topologies(draw: st.DrawFn, space: Space) -> Topology:
     # A stage holds all of its choices, so Hypothesis can delete it and disturb no other.
     counts = space.stage_counts
     stages = draw(st.lists(_stages(space), min_size=counts[0], max_size=counts[-1]))
-    return space.topology(space.sketch(_Drawing(draw), stages))
+    return space.topology(space.sketch(_HypothesisChooser(draw), stages))
 
 
 @st.composite
 def _stages(draw: st.DrawFn, space: Space) -> Stage:
-    return space.stage(_Drawing(draw))
+    return space.stage(_HypothesisChooser(draw))
 
 
 @dataclass
-class _Drawing:
+class _HypothesisChooser:
     draw: st.DrawFn
 
     def pick(self, options: Sequence[Choice]) -> Choice:

@@ -12,17 +12,19 @@ from lark import Token, Tree
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.language import syntax
 from pcgraph.language.source import Override, Source
-from pcgraph.language.values import FAULTY, Evaluator, Word
+from pcgraph.language.values import Evaluator, Word
 from pcgraph.topology import Topology
 from pcgraph.topology import options as checks
-from pcgraph.topology.builder import as_shape
+from pcgraph.topology.deferred import FAULTY
 from pcgraph.topology.draft import Declared, Draft
 from pcgraph.topology.edge_statements import End, Statement
 from pcgraph.topology.masks import Mask
 from pcgraph.topology.mistakes import Option, TooManyMistakes
 from pcgraph.topology.options import Kind
+from pcgraph.topology.statements import as_shape
+from pcgraph.topology.structure import Structure
 
-_NAMING_OPTIONS = ("cue", "clamp", "read", "error", "field")
+_NAMING_OPTIONS = ("cue", "clamp", "read", "error", "field", "names")
 
 
 def compile_source(
@@ -30,12 +32,12 @@ def compile_source(
 ) -> Topology:
     """Mask files are found from `folder` and checked now; without one they are read when used."""
     tree, _ = syntax.read(source)
-    compiler = _Compiler(tree.children, params, shapes, folder)
+    compiler = _Compiler(tree.children, params, shapes, folder, source.limited)
     with suppress(TooManyMistakes):
-        topology = compiler.run()
+        structure = compiler.run()
     if compiler.draft.mistakes:
         raise source.error(compiler.draft.mistakes)
-    return topology
+    return Topology.of(structure)
 
 
 class _Compiler:
@@ -45,24 +47,47 @@ class _Compiler:
         overrides: Mapping[str, Any],
         shapes: Mapping[str, Any],
         folder: Path | None,
+        limited: bool,
     ) -> None:
-        self.draft = Draft(read_masks=folder is not None)
+        self.draft = Draft(read_masks=folder is not None, limited=limited)
         self._statements, self._folder = statements, folder
         self._overrides, self._shapes = dict(overrides), dict(shapes)
         self._param_names = [str(s.children[0]) for s in statements if s.data == "param"]
         self._values = Evaluator(self.draft, self._param_names)
         self._masks: dict[str, Mask] = {}
 
-    def run(self) -> Topology:
-        # Params and groups go first, so that an edge may name a group declared below it.
-        for statement in sorted(self._statements, key=lambda s: s.data not in ("param", "groups")):
-            getattr(self, f"_{statement.data}")(*statement.children)
+    def run(self) -> Structure:
+        # Groups go before edges, so that an edge may name a group declared below it. But `names=`
+        # picks from the edges' mask files, so those go first, with the params that may name them.
+        stages: dict[int, list[Tree[Any]]] = {0: [], 1: [], 2: []}
+        for statement in self._statements:
+            quoted = statement.data == "param" and _is_string(statement.children[1])
+            stages[0 if quoted else 1 if statement.data in ("param", "groups") else 2].append(
+                statement
+            )
+        self._compile(stages[0])
+        for statement in stages[2]:
+            if statement.data == "edges":
+                self._announce(*statement.children[1:])
+        self._compile(stages[1] + stages[2])
         for key in self._overrides:
             self._override(key)
         for name in self._shapes:
             sensory = [group.name for group in self.draft.groups.values() if group.sensory]
             self.draft.mistakes.add(None, f"shapes: {unknown('sensory group', name, sensory)}")
         return self.draft.finish()
+
+    def _compile(self, statements: list[Tree[Any]]) -> None:
+        for statement in statements:
+            getattr(self, f"_{statement.data}")(*statement.children)
+
+    def _announce(self, body: Any, options: Any) -> None:
+        for key, node in (option.children for option in (options.children if options else ())):
+            if key == "mask" and (_is_string(node) or node in self._values.params):
+                mask = self._mask(self._values.value(node))
+                if isinstance(mask, Mask) and not mask.embedded:
+                    ends = [str(end.children[0]) for end in body.children if isinstance(end, Tree)]
+                    self.draft.announce(mask, ends)
 
     def _param(self, name: Token, node: Any) -> None:
         with self.draft.mistakes.at(name):
@@ -194,6 +219,10 @@ class _Compiler:
                 else:
                     cause = unknown("param", key, self._param_names)
                 self.draft.mistakes.add(_override_name(key, key), cause)
+
+
+def _is_string(node: object) -> bool:
+    return isinstance(node, Token) and node.type == "STRING"
 
 
 def _override_name(name: str, key: str) -> Override:

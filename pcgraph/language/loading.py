@@ -13,15 +13,20 @@ from pcgraph.topology import Topology
 
 
 def parse(
-    text: str, *, params: Mapping[str, Any] | None = None, shapes: Mapping[str, Any] | None = None
+    text: str,
+    *,
+    params: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Any] | None = None,
+    limited: bool = True,
 ) -> Topology:
     """Compile .pct text. A TopologyError lists every mistake in it.
 
     `params` overrides params and settings: {"width": 64, "train.lr": 1e-3}. A string there is
     read as a .pct value. `shapes` fills the sensory groups that are declared without one.
-    Mask files are not opened until their connections are needed.
+    Mask files are not opened until their connections are needed. `limited=False` lifts the
+    limits on the text's length, which the printed text of a very large topology may pass.
     """
-    return compile_source(Source(text, "<text>"), params or {}, shapes or {}, None)
+    return compile_source(Source(text, "<text>", limited), params or {}, shapes or {}, None)
 
 
 def load(

@@ -20,13 +20,14 @@ class Override(str):
 
 
 class Source:
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, limited: bool = True) -> None:
         if not isinstance(text, str):
             raise TopologyError(
                 f"expected .pct text, not {type(text).__name__}; load() opens files"
             )
-        check_length(len(text), name)
-        self.name = name
+        if limited:
+            check_length(len(text), name)
+        self.name, self.limited = name, limited
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
     @cached_property

@@ -77,7 +77,10 @@ def read(source: Source, start: str = "start") -> tuple[Any, list[Token]]:
     opened: list[Token] = []
     try:
         try:
-            for token in _checked(parser.lexer_thread.lex(parser.parser_state), opened):
+            lexed = parser.lexer_thread.lex(parser.parser_state)
+            for count, token in enumerate(_checked(lexed, opened)):
+                if source.limited and count > limits.TOKENS:
+                    raise _Stop(token, f"a file has at most {limits.TOKENS:,} words and symbols")
                 if token.type != "_NEWLINE" or (start == "start" and not opened):
                     parser.feed_token(token)
                     tokens.append(token)
@@ -94,10 +97,8 @@ def read(source: Source, start: str = "start") -> tuple[Any, list[Token]]:
 
 
 def _checked(tokens: Iterator[Token], opened: list[Token]) -> Iterator[Token]:
-    """Keep track of open brackets, and hold names and counts to their rules."""
-    for count, token in enumerate(tokens):
-        if count > limits.TOKENS:
-            raise _Stop(token, f"a file has at most {limits.TOKENS:,} words and symbols")
+    """Keep track of open brackets, and check names that are not ASCII."""
+    for token in tokens:
         if token.type == "NAME" and not token.isascii():
             _check_script(token)
             token = token.update(value=unicodedata.normalize("NFC", token.value))

@@ -10,13 +10,13 @@ from lark import Token, Tree
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.language.syntax import first_token
 from pcgraph.topology import limits
+from pcgraph.topology.deferred import FAULTY, Deferred
 from pcgraph.topology.draft import Draft
 from pcgraph.topology.lookup import members
 from pcgraph.topology.options import shown
-from pcgraph.topology.pending import Pending
 
 Node = Tree[Token] | Token
-FAULTY = Pending("?")  # the value of what has been reported; it raises no second complaint
+
 
 _OPERATORS: Mapping[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -106,7 +106,7 @@ class Evaluator:
         if function.strip() != "sqrt":
             raise _Fault(function, unknown("function", function, ("sqrt", "size")))
         value = self._number(argument, depth)
-        if isinstance(value, Pending):
+        if isinstance(value, Deferred):
             return _waiting(function, f"sqrt({value!r})", value)
         if value < 0:
             raise _Fault(function, f"{value} has no square root")
@@ -120,13 +120,13 @@ class Evaluator:
         except TopologyError as error:
             raise _Fault(argument, f"{error} (size() knows the groups declared so far)") from None
         group = self._draft.groups[name]
-        if group.pending_shape and FAULTY in group.pending_shape:
+        if group.deferred_shape and FAULTY in group.deferred_shape:
             return FAULTY
-        return Pending(f"size({name})") if group.shape is None else group.size
+        return Deferred(f"size({name})") if group.shape is None else group.size
 
 
 def _applied(symbol: Token, left: Any, right: Any) -> Any:
-    if isinstance(left, Pending) or isinstance(right, Pending):
+    if isinstance(left, Deferred) or isinstance(right, Deferred):
         texts = (
             repr(v) if repr(v)[0] != "-" and " " not in repr(v) else f"({v!r})"
             for v in (left, right)
@@ -144,12 +144,12 @@ def _applied(symbol: Token, left: Any, right: Any) -> Any:
     return left**right if whole else result
 
 
-def _waiting(where: Token, text: str, *operands: Any) -> Pending:
+def _waiting(where: Token, text: str, *operands: Any) -> Deferred:
     if any(operand is FAULTY for operand in operands):
         return FAULTY
     if text.count(" ") > limits.NESTING:
         raise _Fault(where, "this arithmetic on size() is too long")
-    return Pending(text)
+    return Deferred(text)
 
 
 def _bounded(where: Token, number: Any) -> Any:

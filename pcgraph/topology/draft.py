@@ -1,21 +1,24 @@
 """A topology in the making. The parser and the Builder both state their network to it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.topology import limits
 from pcgraph.topology import options as checks
+from pcgraph.topology.deferred import FAULTY, Deferred
 from pcgraph.topology.edge_statements import EdgeStatements, Statement
 from pcgraph.topology.lookup import members
+from pcgraph.topology.masks import Mask, available_names, known_names
 from pcgraph.topology.mistakes import Mistakes, Option, option_at
+from pcgraph.topology.names import Names, check_known, is_wildcard, select
 from pcgraph.topology.notes import idle_options
 from pcgraph.topology.parts import PRIOR, Edge, Error, Group
-from pcgraph.topology.pending import Pending
 from pcgraph.topology.regions import Shape
+from pcgraph.topology.structure import Structure
 from pcgraph.topology.ties import partner
-from pcgraph.topology.topology import Topology
 
 
 class Declared(NamedTuple):
@@ -29,14 +32,22 @@ class Declared(NamedTuple):
 class Draft:
     """Takes statements, and records mistakes instead of raising them."""
 
-    def __init__(self, read_masks: bool) -> None:
+    def __init__(self, read_masks: bool, limited: bool = True) -> None:
+        self._read_masks = read_masks
         self.mistakes = Mistakes()
         self.groups: dict[str, Group] = {}
         self.stacks: dict[str, list[str]] = {}
-        self._edges = EdgeStatements(self.groups, self.stacks, self.mistakes, read_masks)
+        self._edges = EdgeStatements(self.groups, self.stacks, self.mistakes, read_masks, limited)
         self._errors: list[tuple[str, str | None, Sequence[Option]]] = []
         self._settings: dict[str | None, list[Option]] = {}  # by mode; None is `train`
         self._group_options: list[tuple[list[str], dict[str, Any]]] = []
+        self._masks: dict[str, dict[Mask, None]] = {}  # the files on each group's edges, in order
+        self._named: set[str] = set()  # the neurons that groups have taken
+
+    def announce(self, mask: Mask, groups: Sequence[str]) -> None:
+        """Tell of a mask file before its groups are added, so that `names=` can pick from it."""
+        for group in groups:
+            self._masks.setdefault(group, {})[mask] = None
 
     def add_groups(self, kind: str, items: Sequence[Declared], options: Sequence[Option]) -> None:
         values = self.mistakes.checked("group", options)
@@ -49,22 +60,42 @@ class Draft:
             "sensory": sensory,
             "activation": "identity" if sensory else "relu",
         }
-        added = []
+        added, wanted = [], values.pop("names", None)
+        where = next((option.where for option in options if option.key == "names"), None)
         for item in items:
-            shape: Shape | None = (Pending("?"),)  # stands in for a faulty one
+            shape: Shape | None = (FAULTY,)
+            names = None
+            with self.mistakes.at(where):
+                names = wanted and self._neuron_names(kind, item, wanted)
+            if names and not item.shape:
+                item = item._replace(shape=[len(names)])
             with self.mistakes.at(item.name):
-                shape = _checked_shape(kind, item)
-            pending = shape if shape and any(isinstance(n, Pending) for n in shape) else None
+                if names or not option_at(options, "names"):
+                    shape = _checked_shape(kind, item)
+            deferred = shape if shape and any(isinstance(n, Deferred) for n in shape) else None
             with self.mistakes.at(item.name):
-                for name in self._new_names(kind, item):
-                    known = None if pending else shape
+                for name in self._new_groups(kind, item):
+                    known = None if deferred else shape
                     self.groups[name] = Group(
-                        name, known, pending_shape=pending, **defaults | values
+                        name, known, names=names, deferred_shape=deferred, **defaults | values
                     )
                     added.append(name)
         self._group_options.append((added, values))
 
-    def _new_names(self, kind: str, item: Declared) -> list[str]:
+    def _neuron_names(self, kind: str, item: Declared, wanted: Names) -> Names:
+        if kind == "layers":
+            raise TopologyError("a stack takes no names=; declare its members as `neurons`")
+        # Printed text has shapes and no wildcards, so a saved model opens no file here.
+        opened = self._read_masks or not item.shape or any(map(is_wildcard, wanted))
+        masks = self._masks.get(str(item.name), {}) if opened else {}
+        names = select(wanted, available_names(masks), self._named)
+        check_known(names, known_names(masks))
+        self._named.update(names)
+        if item.shape and (size := prod(_checked_shape(kind, item) or ())) != len(names):
+            raise TopologyError(f"'{item.name}' has {size:,} neurons, but {len(names):,} names")
+        return names
+
+    def _new_groups(self, kind: str, item: Declared) -> list[str]:
         name = checks.name(item.name, "a group's name")
         if name in self.groups or name in self.stacks:
             raise TopologyError(f"the group '{name}' is declared twice")
@@ -88,14 +119,15 @@ class Draft:
         """Of a mode, or with None of `train`. Several statements add up."""
         self._settings.setdefault(mode, []).extend(options)
 
-    def finish(self) -> Topology:
+    def finish(self) -> Structure:
         """The topology, which is sound only if there are no `mistakes`."""
         if not self.groups and not self.mistakes:
             self.mistakes.add(None, "there are no groups; start with, say, `sensory image, label`")
-        edges = self._edges.table.edges()
+        edges = tuple(map(_without_unused_weights, self._edges.table.edges()))
         for edge in (edge for edge in edges if edge.tied):
             with self.mistakes.at(self._edges.tied_at.get((edge.source, edge.target))):
-                partner(edge, self._edges.table.between(edge.target, edge.source))
+                reverse = self._edges.table.between(edge.target, edge.source)
+                partner(edge, map(_without_unused_weights, reverse))
         errors = self._resolved_errors(edges)
         known = {name for _, name in errors}
         settings = {
@@ -105,7 +137,8 @@ class Draft:
         train = settings.pop(None, {})
         modes = {str(mode): values for mode, values in settings.items() if values}
         notes = tuple(idle_options(self._group_options, edges, errors, train, modes))
-        return Topology(self.groups, edges, errors, train, modes, notes)
+        notes += tuple(self._edges.notes)
+        return Structure(self.groups, edges, errors, train, modes, notes)
 
     def _resolved_errors(self, edges: Sequence[Edge]) -> dict[tuple[str, str], Error]:
         fed: dict[str, set[str]] = {name: set() for name in self.groups}
@@ -188,6 +221,10 @@ class Draft:
         return tuple(dict.fromkeys(groups))
 
 
+def _without_unused_weights(edge: Edge) -> Edge:
+    return replace(edge, mask=edge.mask.unweighted) if edge.mask and edge.init != "mask" else edge
+
+
 def _check_error(error: Error, group: Group) -> None:
     if error.loss == "squared":
         return
@@ -226,6 +263,6 @@ def _checked_depth(kind: str, item: Declared) -> int:
         return 1
     if item.depth is None:
         raise TopologyError(f"a stack needs a depth, as in `layers {item.name}[64] * 3`")
-    if isinstance(item.depth, Pending):
+    if isinstance(item.depth, Deferred):
         raise TopologyError("a stack's depth cannot depend on the data's shape")
     return checks.count(item.depth, f"the depth of '{item.name}'")

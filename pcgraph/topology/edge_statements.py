@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, product
-from math import prod
 from typing import Any, NamedTuple
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology import limits
+from pcgraph.topology.deferred import FAULTY
 from pcgraph.topology.edge_table import EdgeTable
+from pcgraph.topology.entries import Entries, Side, size_of
 from pcgraph.topology.lookup import members
+from pcgraph.topology.masks import Mask, available_names
 from pcgraph.topology.mistakes import Mistakes, Option, option_at
+from pcgraph.topology.names import listed
 from pcgraph.topology.parts import BACKWARD, FORWARD, OF_CONNECT, PRIOR, Edge, Group
-from pcgraph.topology.regions import Block, Region, extent, is_pending, region_of
+from pcgraph.topology.regions import Block, Region, is_deferred, region_of
 
 _TOO_MANY = f"a topology declares, tunes and prunes at most {limits.EDGES:,} edges each"
 _WEIGHTLESS = "a residual edge has no weights, and takes only error= and scale="
@@ -42,7 +45,7 @@ class _Member(NamedTuple):
     written: str
 
 
-class _Link(NamedTuple):
+class _Pair(NamedTuple):
     source: _Member
     target: _Member
     reverse: bool = False  # the second edge of `<->` or `bidirectional`
@@ -57,6 +60,7 @@ class EdgeStatements:
         stacks: dict[str, list[str]],
         mistakes: Mistakes,
         read_masks: bool,
+        limited: bool,
     ) -> None:
         self.table = EdgeTable(groups, read_masks)
         self._groups, self._stacks, self._mistakes = groups, stacks, mistakes
@@ -64,9 +68,8 @@ class EdgeStatements:
         self.doubtful_groups: set[str] = set()
         self.doubtful_errors: set[str] = set()
         self.tied_at: dict[tuple[str, str], object] = {}
-        # Groups of one neuron, whose edge to themselves came to nothing. Their size may be the
-        # data's, so a file that prunes or tunes that edge has made no mistake.
-        self._lone: set[str] = set()
+        self.notes: list[str] = []
+        self._limited = limited
         self._counts: Counter[str] = Counter()
 
     def apply(self, statement: Statement) -> None:
@@ -77,21 +80,21 @@ class EdgeStatements:
             self.doubtful_errors.add(options.get("error", FORWARD))
             self.doubtful_errors.update([BACKWARD] * (statement.form == "bidirectional"))
         with self._mistakes.at(statement.ends[0].name):
-            links = self._links(statement, ends)
-            self._counts[statement.action] += len(links)
-            if self._counts[statement.action] > limits.EDGES:
+            pairs = self._pairs(statement, ends)
+            self._counts[statement.action] += len(pairs)
+            if self._limited and self._counts[statement.action] > limits.EDGES:
                 raise TopologyError(_TOO_MANY)
             if all(ends):
-                self._drop_idle(statement, links, options)
+                self._drop_idle(statement, pairs, options)
             if where := option_at(statement.options, "tied"):
-                self.tied_at.update({(k.source.group, k.target.group): where for k in links})
+                self.tied_at.update({(k.source.group, k.target.group): where for k in pairs})
             if statement.action != "declare":
-                self._change(statement, links, options)
+                self._change(statement, pairs, options)
             elif statement.form == "assembly" and "mask" in options and all(ends):
-                self._declare_masked(statement, links, options)
+                self._declare_masked(statement, pairs, options)
             else:
-                for link in links:
-                    self._declare(statement, link, options)
+                for pair in pairs:
+                    self._declare(statement, pair, options)
 
     def _members(self, end: End) -> list[_Member]:
         with self._mistakes.at(end.name):
@@ -101,20 +104,20 @@ class EdgeStatements:
             ]
         return []
 
-    def _links(self, statement: Statement, ends: list[list[_Member]]) -> list[_Link]:
+    def _pairs(self, statement: Statement, ends: list[list[_Member]]) -> list[_Pair]:
         everyone = [member for end in ends for member in end]
         if statement.form == "assembly" and len(everyone) ** 2 > limits.EDGES:
             raise TopologyError(_TOO_MANY)
         if statement.form == "assembly":
-            return [_Link(source, target) for source, target in product(everyone, repeat=2)]
+            return [_Pair(source, target) for source, target in product(everyone, repeat=2)]
         if statement.form == "recurrent":
-            return [_Link(member, member) for member in everyone]
+            return [_Pair(member, member) for member in everyone]
         if len(ends) == 1 and ends[0] and statement.ends[0].name not in self._stacks:
             name = statement.ends[0].name
             raise TopologyError(f"an edge needs two ends, as in `{name} -> other`, or a stack")
         return list(self._chain(statement, ends))
 
-    def _chain(self, statement: Statement, ends: list[list[_Member]]) -> Iterator[_Link]:
+    def _chain(self, statement: Statement, ends: list[list[_Member]]) -> Iterator[_Pair]:
         arrows = statement.arrows or ["->"]
         for index, end in enumerate(ends):
             # Within a stack runs the arrow that leads to it, or from it if it stands first.
@@ -122,16 +125,16 @@ class EdgeStatements:
             before = ends[index - 1][-1:] if index and end else []
             for left, right in pairwise(before + end):
                 source, target = (right, left) if arrow == "<-" else (left, right)
-                yield _Link(source, target)
+                yield _Pair(source, target)
                 if arrow == "<->" and statement.form == "bidirectional":
                     self._mistakes.add(arrow, "`bidirectional` adds the way back itself; write ->")
                 if statement.form == "bidirectional" or (arrow == "<->" and source != target):
-                    yield _Link(target, source, reverse=True)
+                    yield _Pair(target, source, reverse=True)
 
-    def _drop_idle(self, statement: Statement, links: list[_Link], options: dict[str, Any]) -> None:
+    def _drop_idle(self, statement: Statement, pairs: list[_Pair], options: dict[str, Any]) -> None:
         """Record each option that this statement cannot use."""
         for key in list(options):
-            if why := self._idle(statement, links, options, key):
+            if why := self._idle(statement, pairs, options, key):
                 where = option_at(statement.options, key)
                 self._mistakes.add(where, f"'{key}' has no effect here: {why}")
                 del options[key]
@@ -142,7 +145,7 @@ class EdgeStatements:
             raise TopologyError("`tune` needs an option to change, such as (lr_scale=0.1)")
 
     def _idle(
-        self, statement: Statement, links: list[_Link], options: dict[str, Any], key: str
+        self, statement: Statement, pairs: list[_Pair], options: dict[str, Any], key: str
     ) -> str | None:
         form, written = statement.form, {option.key for option in statement.options}
         declaring = statement.action == "declare"
@@ -156,100 +159,127 @@ class EdgeStatements:
             return "it belongs on an `assembly`"
         if key == "keep_sensory" and "density" not in written:
             return "it says which edges density= thins, and none is given"
-        if key == "density" and links and all(self._kept(form, k, options) for k in links):
+        if key == "density" and pairs and all(self._kept(form, k, options) for k in pairs):
             return "edges of sensory groups stay whole; add keep_sensory=false"
-        if key == "self_loops" and links and all(k.source.group != k.target.group for k in links):
+        if key == "self_loops" and pairs and all(k.source.group != k.target.group for k in pairs):
             return "it is for an edge from a group to itself"
         if declaring and (need := _unmet_need(key, options.get("connect"), "pool" in written)):
             return need
-        if key in ("transpose", "offset") and declaring and "mask" not in written:
+        if declaring and _needs_mask(key, options[key]) and "mask" not in written:
             return _NO_MASK
         if key == "offset" and form == "assembly":
             return "an assembly's mask covers all its neurons"
         return None
 
-    def _kept(self, form: str, link: _Link, options: dict[str, Any]) -> bool:
+    def _kept(self, form: str, pair: _Pair, options: dict[str, Any]) -> bool:
         """Whether Eq. 24 spares this edge of an assembly from thinning."""
-        sensory = self._groups[link.source.group].sensory or self._groups[link.target.group].sensory
+        sensory = self._groups[pair.source.group].sensory or self._groups[pair.target.group].sensory
         return form == "assembly" and sensory and options.get("keep_sensory", True)
 
-    def _own_options(self, form: str, link: _Link, options: dict[str, Any]) -> dict[str, Any]:
+    def _own_options(self, form: str, pair: _Pair, options: dict[str, Any]) -> dict[str, Any]:
         own = options.copy()
         own.pop("keep_sensory", None)
-        if "density" in own and self._kept(form, link, options):
+        if "density" in own and self._kept(form, pair, options):
             del own["density"]
-        if link.source.group != link.target.group:
+        if pair.source.group != pair.target.group:
             own.pop("self_loops", None)
         elif form == "assembly":
             own.pop("tied", None)
         if form == "bidirectional":
-            own["error"] = BACKWARD if link.reverse else FORWARD
-        if link.reverse and "mask" in own:
+            own["error"] = BACKWARD if pair.reverse else FORWARD
+        if pair.reverse and "mask" in own:
             own["transpose"] = not own.get("transpose", False)
         return own
 
-    def _declare(self, statement: Statement, link: _Link, options: dict[str, Any]) -> None:
-        source, target, _ = link
-        own = self._own_options(statement.form, link, options)
+    def _declare(self, statement: Statement, pair: _Pair, options: dict[str, Any]) -> None:
+        source, target, _ = pair
+        own = self._own_options(statement.form, pair, options)
         if statement.form == "residual":
             own |= {"residual": True, "connect": "one_to_one"}
         if source.region or target.region:
             own["blocks"] = (Block(source.region, target.region),)
         edge = Edge(source.group, target.group, **own)
         try:
-            if not self.table.is_empty(edge):
-                self.table.declare(edge)
-            elif statement.form in ("assembly", "recurrent"):
-                self._lone.add(source.group)
-            else:
+            if statement.form not in ("assembly", "recurrent") and self.table.is_empty(edge):
                 hint = "" if edge.residual else "; add self_loops=true if that is meant"
                 raise TopologyError(f"this edge would only join each neuron to itself{hint}")
+            self.table.declare(edge)
         except TopologyError as error:
-            self._record(statement, link, error)
+            self._record(statement, pair, error)
 
-    def _record(self, statement: Statement, link: _Link, error: TopologyError) -> None:
-        where: object = link.source.written
+    def _record(self, statement: Statement, pair: _Pair, error: TopologyError) -> None:
+        where: object = pair.source.written
         if "mask" in str(error):
             where = next((o.where for o in statement.options if o.key == "mask"), where)
         self._mistakes.add(where, str(error))
 
     def _declare_masked(
-        self, statement: Statement, links: list[_Link], options: dict[str, Any]
+        self, statement: Statement, pairs: list[_Pair], options: dict[str, Any]
     ) -> None:
         """One N x N mask over all the neurons of an assembly: each edge gets its window of it."""
-        sizes = {}
-        for member in dict.fromkeys(link.source for link in links):
-            shape = self._groups[member.group].shape
-            if shape is None or is_pending(member.region):
+        everyone = list(dict.fromkeys(pair.source for pair in pairs))
+        for member in everyone:
+            if FAULTY in (self._groups[member.group].deferred_shape or ()):
+                return
+            if self._groups[member.group].shape is None or is_deferred(member.region):
                 raise TopologyError(f"an assembly with a mask needs the shape of '{member.group}'")
-            sizes[member] = prod(extent(member.region, shape))
-        starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-        mask, transpose, total = options["mask"], options.get("transpose"), sum(sizes.values())
+        mask, transpose = options["mask"], options.get("transpose")
         try:
-            mask.window((total, total))
+            entries, starts = self._matched(mask, everyone)
         except TopologyError as error:
-            self._record(statement, links[0], error)
+            self._record(statement, pairs[0], error)
             return
-        for link in links:
-            offset = (starts[link.source], starts[link.target])[:: -1 if transpose else 1]
-            window = mask.window((sizes[link.source], sizes[link.target]), transpose, offset)
-            if len(window.rows):
-                self._declare(statement, link, options | {"offset": offset})
+        if starts and entries is not mask.readings[0]:  # an offset always takes the first reading
+            options = options | {"mask": Mask.of(entries)}
+        sides = {member: self._side(member) for member in everyone}
+        for pair in pairs:
+            first, second = (pair.target, pair.source) if transpose else pair[:2]
+            offset = (starts[first], starts[second]) if starts else None
+            if len(entries.window((sides[first], sides[second]), offset).rows):
+                self._declare(statement, pair, options | {"offset": offset})
 
-    def _change(self, statement: Statement, links: list[_Link], options: dict[str, Any]) -> None:
-        for link in links:
-            own = self._own_options(statement.form, link, options)
-            ends = link.source.group, link.target.group
+    def _side(self, member: _Member) -> Side:
+        return self._groups[member.group].side(member.region)
+
+    def _matched(self, mask: Mask, everyone: list[_Member]) -> tuple[Entries, dict[_Member, int]]:
+        """The mask's reading, and where each member starts in it unless names say that."""
+        sides = [self._side(member) for member in everyone]
+        names = tuple(name for side in sides if isinstance(side, tuple) for name in side)
+        if names and mask.readings[0].find(0, names) is not None:
+            if unnamed := [m.group for m in everyone if not self._groups[m.group].names]:
+                raise TopologyError(
+                    f"the mask is matched by name, so '{unnamed[0]}' needs names= too; "
+                    'names="*" takes the neurons that are left'
+                )
+            counts = Counter(names)
+            if twice := [name for name in counts if counts[name] > 1]:
+                raise TopologyError(f"the mask's neuron '{twice[0]}' is in two of these groups")
+            if left := [name for name in available_names([mask]) if name not in counts]:
+                self.notes.append(
+                    f"the assembly leaves out these neurons of its mask: {listed(left)}"
+                )
+            return mask.among(names), {}
+        sizes = [*map(size_of, sides)]
+        entries = mask.among(sum(sizes))
+        starts = dict(zip(everyone, accumulate(sizes, initial=0), strict=False))
+        for (member, start), size in zip(starts.items(), sizes, strict=True):
+            self.table.name_neurons(member.group, member.region, entries.names[0][start:][:size])
+        named = entries.names[0] and all(self._groups[m.group].names for m in everyone)
+        return entries, {} if named and not names else starts
+
+    def _change(self, statement: Statement, pairs: list[_Pair], options: dict[str, Any]) -> None:
+        for pair in pairs:
+            own = self._own_options(statement.form, pair, options)
+            ends = pair.source.group, pair.target.group
             try:
                 edge = self.table.select(
                     *ends, own.pop("error", None), statement.form == "residual"
                 )
             except TopologyError as error:
-                lone = ends[0] == ends[1] and ends[0] in self._lone and "self_loops" not in own
-                if self.doubtful_groups.isdisjoint(ends) and not lone:
-                    self._record(statement, link, error)
+                if self.doubtful_groups.isdisjoint(ends):
+                    self._record(statement, pair, error)
                 continue
-            block = Block(link.source.region, link.target.region)
+            block = Block(pair.source.region, pair.target.region)
             try:
                 if statement.action == "prune":
                     self.table.prune(edge, block)
@@ -257,7 +287,11 @@ class EdgeStatements:
                     _check_tunable(edge, own)
                     self.table.tune(edge, block, own)
             except TopologyError as error:
-                self._record(statement, link, error)
+                self._record(statement, pair, error)
+
+
+def _needs_mask(key: str, value: Any) -> bool:
+    return key in ("transpose", "offset") or (key, value) == ("init", "mask")
 
 
 def _unmet_need(key: str, connect: str | None, pooled: bool) -> str | None:
@@ -273,5 +307,5 @@ def _check_tunable(edge: Edge, options: dict[str, Any]) -> None:
             raise TopologyError(f"'{key}' has no effect here: {_WEIGHTLESS}")
         if need := _unmet_need(key, tuned.connect, bool(tuned.pool)):
             raise TopologyError(f"'{key}' has no effect here: {need}")
-        if key in ("transpose", "offset") and tuned.mask is None:
+        if _needs_mask(key, options[key]) and tuned.mask is None:
             raise TopologyError(f"'{key}' has no effect here: {_NO_MASK}")

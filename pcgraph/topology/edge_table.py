@@ -6,8 +6,10 @@ from typing import Any
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology import limits
+from pcgraph.topology.connectivity import Connectivity
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import select_edge
+from pcgraph.topology.names import Names
 from pcgraph.topology.parts import OF_CONNECT, Edge, Group
 from pcgraph.topology.regions import (
     WHOLE,
@@ -15,11 +17,10 @@ from pcgraph.topology.regions import (
     Region,
     Shape,
     extent,
-    is_pending,
+    is_deferred,
     overlap,
     region_text,
 )
-from pcgraph.topology.wiring import Wiring
 
 
 class EdgeTable:
@@ -42,12 +43,21 @@ class EdgeTable:
 
     def select(self, source: str, target: str, error: str | None, residual: bool) -> Edge:
         between = list(self._between.get((source, target), {}).values())
+        if error is None and len(between) > 1:
+            between = [
+                edge for edge in between if edge.pruned or not self.is_empty(edge)
+            ] or between
         residual = residual or (bool(between) and all(edge.residual for edge in between))
         return select_edge(between, source, target, error, residual)
 
     def declare(self, edge: Edge) -> None:
         earlier = self._between.get((edge.source, edge.target), {}).get((edge.error, edge.residual))
-        if earlier is None or (earlier.pruned and self.is_empty(earlier)):
+        if self.is_empty(edge):
+            # Such as `recurrent` on one neuron. The size may be the data's, so a file that goes on
+            # to prune or tune this edge has made no mistake: keep it until the end.
+            self._store(earlier or edge)
+            return
+        if earlier is None or self.is_empty(earlier):
             self._store(edge)
         else:
             self._store(self._joined(earlier, edge))
@@ -80,13 +90,13 @@ class EdgeTable:
         """Whether prunes or the ban on self-loops leave nothing. Mask files are not read."""
         if not (edge.is_matrix and (edge.pruned or edge.skips_diagonal)):
             return False
-        source, target = self._groups[edge.source].shape, self._groups[edge.target].shape
+        source, target = self._groups[edge.source], self._groups[edge.target]
         blocks = (*edge.blocks, *edge.pruned, *(block for block, _ in edge.densities))
-        if source is None or target is None or any(is_pending(sum(b, ())) for b in blocks):
+        if not (source.shape and target.shape) or any(is_deferred(sum(b, ())) for b in blocks):
             return False
         if edge.connect == "one_to_one" and self._misfit(edge):
             return False
-        return Wiring(replace(edge, mask=None), source, target).expected_count() == 0
+        return Connectivity(replace(edge, mask=None), source, target).expected_count() == 0
 
     def _store(self, edge: Edge) -> None:
         if not edge.is_matrix:
@@ -136,13 +146,13 @@ class EdgeTable:
         for name, a, b in zip((edge.source, edge.target), first, second, strict=True):
             if a and b and a != b:
                 shape = self._groups[name].shape
-                if not (unsure if shape is None or is_pending(a + b) else overlap(a, b, shape)):
+                if not (unsure if shape is None or is_deferred(a + b) else overlap(a, b, shape)):
                     return False
         return True
 
     def _extent(self, name: str, region: Region) -> Shape | None:
         shape = self._groups[name].shape
-        return None if shape is None or is_pending(region) else extent(region, shape)
+        return None if shape is None or is_deferred(region) else extent(region, shape)
 
     def _sizes(self, edge: Edge, block: Block) -> tuple[int, int] | None:
         source, target = map(self._extent, (edge.source, edge.target), block)
@@ -167,11 +177,22 @@ class EdgeTable:
             return
         if edge.connect != "dense":
             raise TopologyError(f"a mask and connect={edge.connect} cannot be combined")
-        if self._read_masks or edge.mask.embedded:
-            edge.mask.entries  # noqa: B018 - reading it is the check while shapes are unknown
-            for block in edge.blocks:
-                if sizes := self._sizes(edge, block):
-                    edge.mask.window(sizes, edge.transpose, edge.offset)
+        if not (self._read_masks or edge.mask.in_memory):
+            return
+        edge.mask.readings  # noqa: B018 - while shapes are unknown, reading it is the only check
+        for block in edge.blocks:
+            if source and target and not is_deferred(block.source + block.target):
+                ends = self._groups[edge.source], self._groups[edge.target]
+                names = Connectivity(edge, *ends).window(block).names
+                for name, region, own in zip((edge.source, edge.target), block, names, strict=True):
+                    self.name_neurons(name, region, own)
+
+    def name_neurons(self, name: str, region: Region, names: Names) -> None:
+        """A group without names takes those of a mask that covers all of it."""
+        group = self._groups[name]
+        in_stack = "." in name  # its members are declared, and printed, as one
+        if len(names) == group.size and not (group.names or region or in_stack):
+            self._groups[name] = replace(group, names=names)
 
 
 def _described(edge: Edge, block: Block) -> str:

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from pcgraph.topology.parts import FORWARD, Group
 from pcgraph.topology.printing import given_options
+from pcgraph.topology.structure import Structure
 
 if TYPE_CHECKING:
     from networkx import DiGraph, MultiDiGraph
 
-    from pcgraph.topology.topology import Topology
 
-
-def group_graph(topology: "Topology") -> "MultiDiGraph":
+def group_graph(topology: Structure) -> "MultiDiGraph":
     import networkx
 
     graph = networkx.MultiDiGraph()
@@ -31,12 +30,16 @@ def group_graph(topology: "Topology") -> "MultiDiGraph":
     return graph
 
 
-def neuron_graph(topology: "Topology", seed: int) -> "DiGraph":
+def neuron_graph(topology: Structure, seed: int) -> "DiGraph":
     import networkx
 
     graph = networkx.DiGraph()
     for name, span in topology.spans.items():
-        graph.add_nodes_from(span, group=name, sensory=topology.groups[name].sensory)
+        group = topology.groups[name]
+        graph.add_nodes_from(span, group=name, sensory=group.sensory)
+        networkx.set_node_attributes(
+            graph, dict(zip(span, group.names or (), strict=False)), "name"
+        )
     sources, targets = topology.mask(seed).nonzero()
     graph.add_edges_from(zip(sources.tolist(), targets.tolist(), strict=True))
     return graph
@@ -55,7 +58,7 @@ def graphml(graph: "DiGraph") -> str:
     return "\n".join(networkx.generate_graphml(graph)) + "\n"
 
 
-def dot(topology: "Topology") -> str:
+def dot(topology: Structure) -> str:
     """Names are identifiers and digits, so quotes are all that they need."""
     lines = ["digraph {", "    rankdir=LR"]
     for name, group in topology.groups.items():

@@ -1,115 +1,135 @@
-"""Read a connection matrix from an array, a NumPy or SciPy file, GraphML or an edge list."""
+"""Read a connection matrix from a file of arrays, a graph or a table."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pcgraph.errors import TopologyError
+from pcgraph.system.tables import SUFFIXES
 from pcgraph.topology import limits
-from pcgraph.topology.edge_lists import read_pairs
+from pcgraph.topology.entries import (
+    Entries,
+    are_counted,
+    entries_of,
+    entries_of_graph,
+    labelled,
+    node_names,
+    node_order,
+)
+from pcgraph.topology.mask_tables import read_edge_list, read_table
+from pcgraph.topology.names import name_text
+
+_WITH_VARIABLE = re.compile(r"(.*\.(?:mat|npz)):([\w.]+)", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
-class Entries:
-    """Where a matrix is not zero. The readers here give them in row order."""
-
-    shape: tuple[int, int]
-    rows: np.ndarray
-    columns: np.ndarray
-    open_ended: bool = False  # a list of numbered pairs does not say how many neurons there are
-
-
-def entries_of(matrix: Any) -> Entries:
-    """Of an array, nested lists or a SciPy sparse matrix."""
-    sparse = hasattr(matrix, "tocoo")
-    try:
-        matrix = matrix.tocoo() if sparse else np.asarray(matrix)
-    except ValueError:
-        raise TopologyError("a mask is a matrix, but these rows differ in length") from None
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise TopologyError(
-            f"a mask is a matrix of numbers, not {matrix.dtype} of shape {list(matrix.shape)}"
-        )
-    if matrix.dtype.kind == "f" and np.isnan(matrix.data if sparse else matrix).any():
-        raise TopologyError("the mask holds NaN; write 0 where there is no connection")
-    return _in_row_order(matrix.shape, *matrix.nonzero())
-
-
-def _in_row_order(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray) -> Entries:
-    height, width = map(int, shape)
-    keys = np.sort(rows.astype(np.int64) * width + columns)
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return Entries((height, width), *np.divmod(keys, max(width, 1)))
-
-
-def entries_of_graph(graph: Any, nodes: Iterable[Any]) -> Entries:
-    """Of a NetworkX graph, with its nodes in the given order. An undirected edge goes both ways."""
-    place = {node: index for index, node in enumerate(nodes)}
-    pairs = [(place[node], place[other]) for node, others in graph.adjacency() for other in others]
-    rows, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-    return _in_row_order((len(place), len(place)), rows, columns)
-
-
-def node_order(nodes: Iterable[Any]) -> list[Any]:
-    """Numbered nodes go by their numbers, and others stay as the graph lists them."""
-    listed = list(nodes)
-    return sorted(listed, key=int) if all(str(node).isdecimal() for node in listed) else listed
-
-
-def read_mask(path: Path) -> Entries:
-    reader = _READERS.get(path.suffix.lower())
+def read_mask(file: str) -> list[Entries]:
+    """Each thing that the file may mean, likeliest first."""
+    name, *variable = match.groups() if (match := _WITH_VARIABLE.fullmatch(file)) else [file]
+    path = Path(name)
+    reader = next((read for end, read in _READERS.items() if name.lower().endswith(end)), None)
     if reader is None:
-        raise TopologyError(f"the mask {path} must end in one of {', '.join(_READERS)}")
+        plain = ", ".join(end for end in _READERS if not end.endswith(".gz"))
+        raise TopologyError(f"the mask {path} must end in one of {plain}")
     try:
         if not path.is_file():
             raise TopologyError("there is no such file")
         if path.stat().st_size > limits.MASK_FILE_BYTES:
             raise TopologyError(f"it is over the limit of {limits.MASK_FILE_BYTES // 2**30} GB")
-        return reader(path)
-    except UnicodeDecodeError:
-        raise TopologyError(f"cannot read the mask {path}: save it as UTF-8 text") from None
-    except Exception as cause:  # NumPy, zipfile and the XML parser each raise kinds of their own
+        return reader(path, *variable)
+    except Exception as error:  # the library of each format raises kinds of its own
+        cause = str(error).removeprefix(f"cannot read {path}: ")
         raise TopologyError(f"cannot read the mask {path}: {cause}") from None
 
 
-def _read_npy(path: Path) -> Entries:
-    return entries_of(np.lib.format.open_memmap(path, mode="r"))
+def _read_npy(path: Path) -> list[Entries]:
+    return [entries_of(np.lib.format.open_memmap(path, mode="r"))]
 
 
-def _read_npz(path: Path) -> Entries:
+def _read_npz(path: Path, variable: str = "") -> list[Entries]:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         if "format" in arrays and "shape" in arrays:
             from scipy.sparse import load_npz
 
-            matrix = load_npz(path)
-            if hasattr(matrix, "check_format"):
-                matrix.check_format()
-            return entries_of(matrix)
-        if "mask" not in arrays and len(arrays) != 1:
-            raise TopologyError(f"it holds {arrays.files}; keep one array, or name one 'mask'")
-        return entries_of(arrays["mask" if "mask" in arrays else arrays.files[0]])
+            return _from_variables(path, {"mask": load_npz(path)}, "")
+        readable = {}
+        for key in arrays:
+            try:
+                readable[key] = arrays[key]
+            except ValueError:  # Python objects, which only pickle could load
+                continue
+        return _from_variables(path, readable, variable)
 
 
-def _read_graphml(path: Path) -> Entries:
+def _read_mat(path: Path, variable: str = "") -> list[Entries]:
+    from scipy.io import loadmat
+
+    try:
+        variables = {key: value for key, value in loadmat(path).items() if key[0] != "_"}
+    except NotImplementedError:
+        raise TopologyError("it is a v7.3 file; save it in MATLAB with the option -v7") from None
+    for key, value in list(variables.items()):
+        if value.dtype.names and value.size == 1:  # a struct
+            variables |= {f"{key}.{field}": value[field].item() for field in value.dtype.names}
+    return _from_variables(path, variables, variable)
+
+
+def _from_variables(path: Path, variables: Mapping[str, Any], chosen: str) -> list[Entries]:
+    """The matrix among a file's variables, named by the first list of as many distinct names."""
+    matrices = {k: v for k, v in variables.items() if v.ndim == 2 and v.dtype.kind in "biuf"}
+    square = [key for key, matrix in matrices.items() if matrix.shape[0] == matrix.shape[1] > 1]
+    likely = [chosen] if chosen else ["mask"] if "mask" in matrices else square or [*matrices]
+    if not matrices:
+        raise TopologyError("it holds no matrix of numbers")
+    if len(likely) > 1 or likely[0] not in matrices:
+        example = f"{path.name}:{(square or [*matrices])[0]}"
+        raise TopologyError(f'it holds {", ".join(matrices)}; choose one, as in "{example}"')
+    matrix = matrices[likely[0]]
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+    entries = entries_of(matrix)
+    for value in (value for value in variables.values() if value.dtype.kind in "OU"):
+        texts = [np.ravel(cell) for cell in value.ravel()]
+        names = tuple(name_text(t[0]) for t in texts if t.size == 1 and t.dtype.kind == "U")
+        if entries.shape == (len(texts), len({*names} - {""})) == entries.shape[::-1]:
+            return labelled(entries, names, names)
+    return [entries]
+
+
+def _read_graphml(path: Path) -> list[Entries]:
     import networkx
 
-    graph = networkx.read_graphml(path)
-    return entries_of_graph(graph, node_order(graph))
+    return _from_graph(networkx.read_graphml(path))
 
 
-def _read_edge_list(path: Path) -> Entries:
-    with path.open(encoding="utf-8-sig") as lines:
-        rows, columns = np.array(read_pairs(lines)).T
-    entries = _in_row_order((rows.max() + 1, columns.max() + 1), rows, columns)
-    return replace(entries, open_ended=True)
+def _read_gml(path: Path) -> list[Entries]:
+    import networkx
+
+    # NetworkX refuses a repeated edge unless the file says `multigraph`, which few do.
+    start = re.compile(r"(^|\s)graph\s*\[")
+    text = start.sub("\\g<0> multigraph 1 ", path.read_text("utf-8-sig"), count=1)
+    graph = networkx.parse_gml(text, label=None)
+    for *_, data in graph.edges(data=True):
+        data.setdefault("weight", data.get("value"))
+    return _from_graph(graph)
 
 
-_READERS = {
+def _from_graph(graph: Any) -> list[Entries]:
+    nodes = node_order(graph)
+    names = node_names(graph, nodes, are_counted(nodes))
+    if names and are_counted(names):
+        nodes, names = [nodes[index] for index in np.argsort([*map(int, names)])], ()
+    return [entries_of_graph(graph, nodes, names=(names, names), numbered=not names)]
+
+
+_READERS: dict[str, Callable[..., list[Entries]]] = {
     ".npy": _read_npy,
     ".npz": _read_npz,
+    ".mat": _read_mat,
     ".graphml": _read_graphml,
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".edges", ".edgelist"), _read_edge_list),
+    ".gml": _read_gml,
+    **dict.fromkeys((".edges", ".edgelist", ".edges.gz", ".edgelist.gz"), read_edge_list),
+    **dict.fromkeys(SUFFIXES, read_table),
 }

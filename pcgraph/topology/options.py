@@ -3,16 +3,18 @@
 import math
 import os
 import unicodedata
-from collections.abc import Callable, Mapping
-from numbers import Real
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 
 from pcgraph.errors import TopologyError, UsageError, unknown
 from pcgraph.topology import limits
+from pcgraph.topology.deferred import Deferred
 from pcgraph.topology.masks import Mask
-from pcgraph.topology.pending import Pending
+from pcgraph.topology.names import name_text
+from pcgraph.topology.packing import unpack
 
 Kind = Literal["group", "edge", "error", "train", "mode"]
 Check = Callable[[Any, str], Any]  # (value, what to call it) -> the value in canonical form
@@ -63,7 +65,7 @@ def number(
     wanted += f", or {' or '.join(words)}" if words else ""
 
     def check(value: Any, what: str) -> Any:
-        if isinstance(value, Pending):
+        if isinstance(value, Deferred):
             return value
         if isinstance(value, str) and value.lower() in words:
             return value.lower()
@@ -106,7 +108,7 @@ _positive = number(above=0)
 _start = word("sweep", "zeros", "random")
 _step_size = number(above=0, words=("auto",))
 _activation = _word_or_plugin("activation", ACTIVATIONS)
-_init_word = word("xavier", "he", "lecun", "zeros")
+_init_word = word("xavier", "he", "lecun", "zeros", "mask")
 
 
 def flag(value: Any, what: str) -> bool:
@@ -137,12 +139,27 @@ def _field(value: Any, what: str) -> str | tuple[str, ...]:
     return columns[0] if isinstance(value, str) else columns
 
 
+def _neuron_names(value: Any, what: str) -> tuple[str, ...]:
+    if isinstance(value, str) and value.startswith("data:"):
+        try:
+            value = unpack(value.removeprefix("data:"), limits.NAME_BYTES).decode().split("\n")
+        except ValueError:
+            raise TopologyError("these packed names are damaged") from None
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    plain = all(isinstance(i, str | Integral) and not isinstance(i, bool | Deferred) for i in items)
+    if not (plain and (names := tuple(map(name_text, items))) and all(names)):
+        raise _refusal(what, "a name or a list of names", value)
+    if sum(map(len, map(str.encode, names))) + len(names) > limits.NAME_BYTES:
+        raise TopologyError(f"a group's names take at most {limits.NAME_BYTES // 2**20} MB")
+    return names
+
+
 def _pair(item: Check, example: str, ordered: bool = False) -> Check:
     def check(value: Any, what: str) -> tuple[Any, Any]:
         if not isinstance(value, list | tuple) or len(value) != 2:
             raise _refusal(what, f"two numbers, as in {example}", value)
         first, second = (item(part, f"each half of {what}") for part in value)
-        if ordered and first >= second and Pending not in (type(first), type(second)):
+        if ordered and first >= second and Deferred not in (type(first), type(second)):
             raise _refusal(what, f"a low and then a high number, as in {example}", value)
         return first, second
 
@@ -193,6 +210,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "prior": word("normal", "learned"),
         "field": _field,
         "range": _pair(_real, "[-1, 1]", ordered=True),
+        "names": _neuron_names,
     },
     "edge": {
         "error": name,

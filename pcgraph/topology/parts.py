@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from math import prod
 
 from pcgraph.errors import TopologyError
+from pcgraph.topology.entries import Side
 from pcgraph.topology.masks import Mask
-from pcgraph.topology.regions import WHOLE, Block, Shape
+from pcgraph.topology.regions import WHOLE, Block, Region, Shape, extent, neurons
 
 FORWARD, BACKWARD, PRIOR = "forward", "backward", "prior"
 
@@ -32,7 +33,7 @@ class Group:
     range: tuple[float, float] = (0.0, 1.0)
     top_k: float = 1.0
     names: tuple[str, ...] | None = None  # of its neurons, in order
-    pending_shape: Shape | None = None  # as written, if it uses the size of a waiting group
+    deferred_shape: Shape | None = None  # as written, if it uses the size of a waiting group
 
     @property
     def known_shape(self) -> Shape:
@@ -46,6 +47,12 @@ class Group:
     @property
     def size(self) -> int:
         return prod(self.known_shape)
+
+    def side(self, region: Region = ()) -> Side:
+        """A slice as a mask matches it: by its neurons' names, or else by their number."""
+        if self.names and region:
+            return tuple(self.names[index] for index in neurons(region, self.known_shape))
+        return self.names or prod(extent(region, self.known_shape))
 
 
 @dataclass(frozen=True)

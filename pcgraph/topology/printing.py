@@ -2,25 +2,32 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import groupby, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pcgraph.topology.masks import Mask
+from pcgraph.topology.masks import OMITTED, Mask
+from pcgraph.topology.names import escaped
 from pcgraph.topology.options import OPTIONS
+from pcgraph.topology.packing import pack
 from pcgraph.topology.parts import BACKWARD, FORWARD, Edge, EdgeKey, Error, Group
 from pcgraph.topology.regions import WHOLE, Block, region_text
+from pcgraph.topology.structure import Structure
 
-if TYPE_CHECKING:
-    from pcgraph.topology.topology import Topology
-
+_LISTED_NAMES = 1000  # more are packed: nobody reads them, and they would be slow to parse
 _DEFAULTS: dict[type, dict[str, Any]] = {
     Group: {f.name: f.default for f in fields(Group) if f.name in OPTIONS["group"]},
     Edge: {f.name: f.default for f in fields(Edge) if f.name in OPTIONS["edge"]},
 }
 
 
-def to_pct(topology: "Topology") -> str:
+def to_pct(topology: Structure, masks: bool) -> str:
+    if not masks:
+        omitted = Mask(OMITTED)
+        edges = [
+            replace(e, mask=omitted) if e.mask and e.mask.embedded else e for e in topology.edges
+        ]
+        topology = replace(topology, edges=tuple(edges))
     settings = [f"train{_options_text(topology.train)}"] if topology.train else []
     settings += [f"mode {name}{_options_text(values)}" for name, values in topology.modes.items()]
     sections = [_group_lines(topology), [*_edge_lines(topology), *_error_lines(topology)], settings]
@@ -60,31 +67,36 @@ def given_options(part: Group | Edge) -> dict[str, Any]:
     defaults, values = _DEFAULTS[type(part)], vars(part)
     if values.get("sensory"):
         defaults = defaults | {"activation": "identity"}
+    if values.get("names"):
+        values = values | {"names": tuple(map(escaped, values["names"]))}
     if values.get("residual"):
         defaults = defaults | {"connect": "one_to_one"}
     return {key: values[key] for key, default in defaults.items() if values[key] != default}
 
 
-def _group_lines(topology: "Topology") -> list[str]:
+def _group_lines(topology: Structure) -> list[str]:
     items = []
     for name, group in topology.groups.items():
         stack, dot, member = name.partition(".")
         if member in ("", "1"):
-            shape = group.shape or group.pending_shape
+            shape = group.shape or group.deferred_shape
             text = stack + (value_text(shape) if shape else "")
             text += f" * {len(topology.stacks[stack])}" if dot else ""
             kind = "layers" if dot else "sensory" if group.sensory else "neurons"
-            items.append((kind, _options_text(given_options(group)), text))
+            options = given_options(group)
+            if len(options.get("names", ())) > _LISTED_NAMES:
+                options["names"] = "data:" + pack("\n".join(options["names"]).encode())
+            items.append((kind, _options_text(options), text))
     return [
-        f"{kind} {', '.join(item[2] for item in run)}{options}"
-        for (kind, options), run in groupby(items, key=lambda item: item[:2])
+        f"{kind} {', '.join(item[2] for item in run)}{shared}"
+        for (kind, shared), run in groupby(items, key=lambda item: item[:2])
     ]
 
 
-def _edge_lines(topology: "Topology") -> Iterator[str]:
+def _edge_lines(topology: Structure) -> Iterator[str]:
     left = {edge.key: edge for edge in topology.edges}
     yield from _assembly_lines(topology, left)
-    links: dict[tuple[str, str, str], list[Edge]] = {}
+    by_style: dict[tuple[str, str, str], list[Edge]] = {}
     loops: dict[str, list[str]] = {}
     sliced = []
     # A pair is written from the edge that comes first, as in hidden <-> label.
@@ -100,8 +112,8 @@ def _edge_lines(topology: "Topology") -> Iterator[str]:
             loops.setdefault(_options_text(options), []).append(edge.source)
         else:
             style = (*_pair_up(edge, options, left), _options_text(options))
-            links.setdefault(style, []).append(edge)
-    for (keyword, arrow, text), edges in links.items():
+            by_style.setdefault(style, []).append(edge)
+    for (keyword, arrow, text), edges in by_style.items():
         for groups in _chains(edges):
             names = _with_stacks(groups, topology.stacks)
             ends = names if keyword or len(names) > 1 else groups
@@ -148,8 +160,8 @@ def _pair_up(edge: Edge, options: dict[str, Any], left: dict[EdgeKey, Edge]) -> 
     ]
     for error, keyword, arrow in reversed(ways):
         back = left.get((edge.target, edge.source, error, False))
-        alike = back and given_options(back) | {"error": 0} == options | {"error": 0}
-        if back and alike and back.blocks == (WHOLE,) and edge.mask is None:
+        plain = back and back.blocks == (WHOLE,) and edge.mask is None
+        if back and plain and given_options(back) | {"error": 0} == options | {"error": 0}:
             del left[back.key]
             return keyword, arrow
     return "", "->"
@@ -166,7 +178,7 @@ def _with_stacks(groups: Sequence[str], stacks: Mapping[str, list[str]]) -> list
     return names
 
 
-def _assembly_lines(topology: "Topology", left: dict[EdgeKey, Edge]) -> Iterator[str]:
+def _assembly_lines(topology: Structure, left: dict[EdgeKey, Edge]) -> Iterator[str]:
     """Write each set of groups that are all joined both ways, and take its edges from `left`."""
     plain = {
         key[:2]: edge
@@ -201,7 +213,7 @@ def _is_lone(group: Group) -> bool:
     return group.shape is not None and group.size == 1
 
 
-def _assembly(topology: "Topology", groups: list[str], edges: list[Edge]) -> Iterator[str]:
+def _assembly(topology: Structure, groups: list[str], edges: list[Edge]) -> Iterator[str]:
     given = [given_options(edge) for edge in edges]
     shared = {k: v for k, v in given[0].items() if all(other.get(k) == v for other in given)}
     sensory = {name for name in groups if topology.groups[name].sensory}
@@ -217,7 +229,7 @@ def _assembly(topology: "Topology", groups: list[str], edges: list[Edge]) -> Ite
             yield _edge_line("tune ", edge, WHOLE, own)
 
 
-def _error_lines(topology: "Topology") -> Iterator[str]:
+def _error_lines(topology: Structure) -> Iterator[str]:
     by_name: dict[str, dict[str, dict[str, Any]]] = {}
     for error in topology.errors.values():
         by_name.setdefault(error.name, {})[error.group] = _error_options(error)

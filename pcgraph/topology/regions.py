@@ -8,8 +8,8 @@ import numpy as np
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology import limits
+from pcgraph.topology.deferred import Deferred
 from pcgraph.topology.options import whole_number
-from pcgraph.topology.pending import Pending
 
 Shape = tuple[int, ...]
 Axis = int | tuple[int | None, int | None, int | None]  # an index, or start, stop and step
@@ -32,7 +32,7 @@ def region_of(index: Sequence[object], name: str, shape: Shape | None) -> Region
     if not index:
         return ()
     region = tuple(map(_axis, index))
-    if shape is None or is_pending(region):
+    if shape is None or is_deferred(region):
         return _trimmed(region)
     described = f"'{name}' has shape {list(shape)}"
     if len(region) > len(shape):
@@ -79,9 +79,9 @@ def _trimmed(region: Region) -> Region:
     return region
 
 
-def is_pending(region: Region) -> bool:
+def is_deferred(region: Region) -> bool:
     return any(
-        isinstance(bound, Pending)
+        isinstance(bound, Deferred)
         for axis in region
         for bound in (axis if isinstance(axis, tuple) else (axis,))
     )

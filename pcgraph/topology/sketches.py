@@ -34,7 +34,7 @@ class Chooser(Protocol):
 
 
 @dataclass(frozen=True)
-class Link:
+class EdgeChoice:
     arrow: str = "->"
     density: float = 1.0
     window: Window = ()
@@ -47,11 +47,11 @@ class Stage:
 
     size: int
     assembled: bool = False
-    skip: Link | None = None
+    skip: EdgeChoice | None = None
     skipped: int = 1  # how many groups the skip passes over
-    recurrent: Link | None = None
+    recurrent: EdgeChoice | None = None
     residual: int = 0  # how many groups back it comes from
-    link: Link = Link()
+    link: EdgeChoice = EdgeChoice()
     activation: int = 0
 
 
@@ -129,7 +129,7 @@ class Space:
         if chance.wants("skip", 3):
             stage = replace(stage, skip=self._link(chance), skipped=chance.pick(reaches))
         if self._wants(chance, "recurrent", 3):
-            stage = replace(stage, recurrent=Link(density=self._density(chance)))
+            stage = replace(stage, recurrent=EdgeChoice(density=self._density(chance)))
         if self._wants(chance, "residual", 3):
             stage = replace(stage, residual=chance.pick(reaches))
         return stage
@@ -151,8 +151,8 @@ class Space:
     def _density(self, chance: Chooser) -> float:
         return chance.pick(_DENSITIES) if self._wants(chance, "sparse", 3) else 1.0
 
-    def _link(self, chance: Chooser) -> Link:
-        link = Link(density=self._density(chance))
+    def _link(self, chance: Chooser) -> EdgeChoice:
+        link = EdgeChoice(density=self._density(chance))
         if self._wants(chance, "bidirectional", 3):
             link = replace(link, arrow=chance.pick(("bidirectional", "<->")))
         if self._wants(chance, "sliced", 3):
@@ -175,10 +175,10 @@ class Space:
                     yield sketch.with_stage(index, replace(stage, size=size))
 
     def topology(self, sketch: Sketch) -> Topology:
-        return _Drawing(self, sketch).builder.build()
+        return _Assembler(self, sketch).builder.build()
 
 
-class _Drawing:
+class _Assembler:
     """Writes a sketch down, leaving out what has no room in it."""
 
     def __init__(self, space: Space, sketch: Sketch) -> None:
@@ -234,7 +234,7 @@ class _Drawing:
         start %= rows
         return name, slice(start, start + 1 + length % (rows - start))
 
-    def _link(self, source: str, target: str, link: Link) -> None:
+    def _link(self, source: str, target: str, link: EdgeChoice) -> None:
         if source in self._assembly and target in self._assembly:
             return
         ends: list[Any] = [source, target]

@@ -1,179 +1,36 @@
-"""The checked, immutable description of a network."""
+"""A network's description, with its ways in and out: text, graphs, matrices and pictures."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from pcgraph.errors import TopologyError
-from pcgraph.topology import exports
-from pcgraph.topology.convolution import Convolution
-from pcgraph.topology.lookup import members, select_edge, stacks_of
-from pcgraph.topology.options import PLUGINS, count
-from pcgraph.topology.parts import Edge, Error, Group
-from pcgraph.topology.pattern import Pattern
-from pcgraph.topology.printing import to_pct
-from pcgraph.topology.ties import ties
-from pcgraph.topology.wiring import Wiring
+from pcgraph.topology import exports, importing, printing
+from pcgraph.topology.structure import Structure
 
 if TYPE_CHECKING:
     from networkx import DiGraph, MultiDiGraph
-    from scipy.sparse import csr_array
 
 
-class _Frozen(dict[Any, Any]):
-    """A read-only dict that, unlike MappingProxyType, can be pickled and written as JSON."""
+class Topology(Structure):
+    """Groups, edges, errors and settings. Make one with `parse`, `load` or a `Builder`."""
 
-    def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("a Topology cannot be changed; parse it again with params=")
+    @classmethod
+    def of(cls, structure: Structure) -> Self:
+        return cls(*(getattr(structure, field.name) for field in fields(structure)))
 
-    __setitem__ = __delitem__ = __ior__ = _refuse
-    clear = pop = popitem = setdefault = update = _refuse
+    def to_pct(self, *, masks: bool = True) -> str:
+        """The text that parses back to this topology, with its params worked out.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Frozen, (dict(self),)
-
-
-def _frozen(value: Any) -> Any:
-    return _Frozen({k: _frozen(v) for k, v in value.items()}) if isinstance(value, dict) else value
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Topology:
-    """Groups, edges, errors and settings. Make one with `parse`, `load` or a `Builder`.
-
-    Edges are sorted by source and target, so two texts that describe one network give equal
-    topologies. `train` and `modes` hold only what was given. `notes` names the options that
-    were given but have no effect in this network.
-    """
-
-    groups: Mapping[str, Group]
-    edges: tuple[Edge, ...]
-    errors: Mapping[tuple[str, str], Error]
-    train: Mapping[str, Any] = field(default_factory=dict)
-    modes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        for name in ("groups", "errors", "train", "modes"):
-            object.__setattr__(self, name, _frozen(dict(getattr(self, name))))
-
-    def _content(self) -> tuple[Any, ...]:
-        return tuple(self.groups.values()), self.edges, self.errors, self.train, self.modes
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Topology) and self._content() == other._content()
-
-    def __hash__(self) -> int:
-        return hash(self._content()[:2])
-
-    @cached_property
-    def _roles(self) -> dict[str, str]:
-        roles = ("input", "label")
-        sensory = [group for group in self.groups.values() if group.sensory]
-        claimed = {r: g.name for r in roles for g in reversed(sensory) if g.field == r}
-        others = [group.name for group in sensory if group.field not in roles]
-        return claimed | dict(zip((r for r in roles if r not in claimed), others, strict=False))
-
-    @property
-    def input(self) -> str | None:
-        """The sensory group that takes the data's inputs."""
-        return self._roles.get("input")
-
-    @property
-    def label(self) -> str | None:
-        """The sensory group that takes the data's labels."""
-        return self._roles.get("label")
-
-    @cached_property
-    def stacks(self) -> Mapping[str, list[str]]:
-        """The members of each `layers` stack."""
-        return stacks_of(self.groups)
-
-    def group(self, name: str) -> Group:
-        found = members(name, self.groups, self.stacks)
-        if len(found) > 1:
-            raise TopologyError(f"'{name}' is a stack; name one of {found[0]} to {found[-1]}")
-        return self.groups[found[0]]
-
-    @cached_property
-    def _between(self) -> dict[tuple[str, str], list[Edge]]:
-        between: dict[tuple[str, str], list[Edge]] = {}
-        for edge in self.edges:
-            between.setdefault((edge.source, edge.target), []).append(edge)
-        return between
-
-    def edge(
-        self, source: str, target: str, error: str | None = None, residual: bool = False
-    ) -> Edge:
-        """The edge into `error`. Without one, the only edge there is, or else `forward`."""
-        ends = self.group(source).name, self.group(target).name
-        return select_edge(self._between.get(ends, ()), *ends, error, residual)
-
-    @cached_property
-    def lenders(self) -> Mapping[Edge, Edge]:
-        """For each edge that has no weights of its own because it is tied, the edge that has."""
-        return ties(self.edges, self._between)
-
-    def weight_shape(self, edge: Edge) -> tuple[int, ...]:
-        """Of an edge that is no matrix: a convolution's kernel, or a plug-in's weights."""
-        ends = self.groups[edge.source].known_shape, self.groups[edge.target].known_shape
-        if edge.connect == "conv":
-            return Convolution.of(edge, *ends).weight_shape
-        shape = PLUGINS["connect"][edge.connect].weight_shape(*ends)
-        return tuple(count(n, f"the weight_shape of '{edge.connect}'") for n in np.ravel(shape))
-
-    def _wiring(self, edge: Edge) -> Wiring:
-        source, target = self.groups[edge.source], self.groups[edge.target]
-        return Wiring(edge, source.known_shape, target.known_shape)
-
-    def pattern(self, edge: Edge, seed: int = 0) -> Pattern:
-        """Which weights exist. Random ones depend on the seed and the edge's name alone."""
-        if edge in self.lenders:
-            return self.pattern(self.lenders[edge], seed).transposed()
-        return self._wiring(edge).pattern(seed)
-
-    def connection_count(self, edge: Edge) -> int:
-        """The number of connections; below density 1, the expected number."""
-        try:
-            return round(self._wiring(edge).expected_count())
-        except TopologyError:
-            # A saved model outlives its mask files, so give the most that there can be.
-            return round(self._wiring(replace(edge, mask=None)).expected_count())
-
-    @cached_property
-    def spans(self) -> Mapping[str, range]:
-        """Each group's rows and columns in `mask()`."""
-        spans, start = {}, 0
-        for name, group in self.groups.items():
-            spans[name] = range(start, start := start + group.size)
-        return spans
-
-    def mask(self, seed: int = 0) -> "csr_array":
-        """The N x N matrix that is true at [i, j] where neuron i feeds neuron j."""
-        from scipy.sparse import csr_array
-
-        total = sum(map(len, self.spans.values()))
-        sources, targets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-        for edge in self.edges:
-            pointers, indices = self.pattern(edge, seed).csr()
-            rows = self.spans[edge.target]
-            sources.append(indices + self.spans[edge.source].start)
-            targets.append(np.repeat(np.arange(rows.start, rows.stop), np.diff(pointers)))
-        pairs = np.concatenate(sources), np.concatenate(targets)
-        return csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(total, total))
-
-    def to_pct(self) -> str:
-        """The text that parses back to this topology, with its params worked out."""
-        return to_pct(self)
+        `masks=False` writes a placeholder for each mask from memory. That suits a saved model,
+        which holds the connections as tensors.
+        """
+        return printing.to_pct(self, masks)
 
     __str__ = to_pct
 
     @property
     def graph(self) -> "MultiDiGraph":
-        """A new NetworkX graph with a node a group and an edge an edge."""
+        """A new NetworkX graph whose nodes are the groups."""
         return exports.group_graph(self)
 
     def to_networkx(self, *, neurons: bool = False, seed: int = 0) -> "DiGraph":
@@ -187,24 +44,50 @@ class Topology:
         """The graph of the groups, for Graphviz."""
         return exports.dot(self)
 
-    @staticmethod
-    def from_mask(mask: Any, groups: Mapping[str, Any], **keywords: Any) -> "Topology":
-        """A network from an N x N matrix or a mask file. See `importing.from_mask`."""
-        from pcgraph.topology.importing import from_mask
+    @classmethod
+    def from_mask(
+        cls,
+        mask: Any,
+        groups: Mapping[str, Any],
+        *,
+        sensory: Sequence[str] = (),
+        activation: str | None = None,
+        init: str | float | None = None,
+        scale: float | None = None,
+    ) -> Self:
+        """A network from a matrix or a mask file, where `[i, j]` joins neuron i to neuron j.
 
-        return from_mask(mask, groups, **keywords)
+        `groups` gives each group a shape, and so the next neurons in order, or else the names of
+        its neurons; those that no group names form the group `pool`. `sensory` lists the groups
+        that take data, and `activation` is that of the others. `init` and `scale` go on every
+        edge: `init="mask"` starts from the mask's weights.
+        """
+        options = {"init": init, "scale": scale}
+        return cls.of(importing.from_mask(mask, groups, sensory, activation, options).checked())
 
-    @staticmethod
-    def from_networkx(graph: Any, groups: Any = None, **keywords: Any) -> "Topology":
-        """A network from a graph of neurons or of groups. See `importing.from_networkx`."""
-        from pcgraph.topology.importing import from_networkx
+    @classmethod
+    def from_networkx(
+        cls,
+        graph: Any,
+        groups: Mapping[str, Iterable[Any]] | None = None,
+        *,
+        sensory: Sequence[str] | None = None,
+        activation: str | None = None,
+        init: str | float | None = None,
+        scale: float | None = None,
+    ) -> Self:
+        """As `from_mask`, where each node is a neuron and an undirected edge goes both ways.
 
-        return from_networkx(graph, groups, **keywords)
+        `groups` lists each group's nodes; without it, a node's `group` attribute decides. If there
+        is neither and every node has a `size`, a `shape` or is `sensory`, each node is a whole
+        group, as in `Topology.graph`.
+        """
+        options = {"init": init, "scale": scale}
+        return cls.of(
+            importing.from_networkx(graph, groups, sensory, activation, options).checked()
+        )
 
     def _repr_png_(self) -> bytes:
-        from pcgraph.drawing import png
+        from pcgraph.topology.drawing import rendered  # matplotlib is slow to import
 
-        return png(self)
-
-    def __repr__(self) -> str:
-        return f"<Topology of {len(self.groups)} groups and {len(self.edges)} edges>"
+        return rendered(self, "png")

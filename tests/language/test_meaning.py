@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+from pcgraph.errors import TopologyError
 from pcgraph.language import format_source, load, parse
 from pcgraph.strategies import topologies
 from pcgraph.system.resources import GRAMMARS
@@ -125,3 +126,8 @@ def test_the_editor_grammar_knows_every_keyword():
 def test_a_group_of_one_neuron_has_no_own_edge_to_change(change):
     topology = parse(f"sensory x[2], y\nassembly x, y\n{change}", shapes={"y": (1,)})
     assert topology.mask().toarray().tolist() == [[0, 1, 1], [1, 0, 1], [1, 1, 0]]
+
+
+def test_a_misspelt_error_is_found_on_a_group_of_one_neuron():
+    with pytest.raises(TopologyError, match="no edge y -> y into 'foward'"):
+        parse("sensory x[2], y[1]\nassembly x, y\nprune y -> y (error=foward)")

@@ -6,10 +6,11 @@ import pytest
 from matplotlib.colors import to_hex
 from scipy import sparse
 
-from pcgraph.drawing import draw, figure
+from pcgraph.drawing import draw
 from pcgraph.errors import TopologyError, UsageError
 from pcgraph.language import load, parse
 from pcgraph.topology import Topology
+from pcgraph.topology.drawing import figure
 
 MASK = np.array([[0, 1, 1, 0], [0, 0, 1, 0], [1, 0, 0, 1], [0, 0, 0, 0]])
 WRITERS = {
@@ -53,15 +54,15 @@ def test_one_mask_covers_an_assembly(tmp_path):
         ("gone.npy", "no such file"),
         ("m.npy", r"is 4 x 4, but \[source, target\] is 4 x 3"),
         ("cut.npy", "cannot read the mask"),
-        ("bad.csv", "line 2 is '1,x'"),
-        ("matrix.csv", "line 1 is"),
+        ("bad.csv", "line 2 has 'x'"),
+        ("matrix.csv", "is 4 x 4"),
     ],
 )
 def test_a_bad_mask_file_is_reported_where_it_is_named(tmp_path, name, cause):
     np.save(tmp_path / "m.npy", MASK)
     np.savetxt(tmp_path / "matrix.csv", MASK, fmt="%d", delimiter=",")
     (tmp_path / "cut.npy").write_bytes((tmp_path / "m.npy").read_bytes()[:-9])
-    (tmp_path / "bad.csv").write_text("0,1\n1,x\n")
+    (tmp_path / "bad.csv").write_text("0,1\n1,x\n1,2\n")
     with pytest.raises(TopologyError, match=f"net.pct:2:14: .*{cause}"):
         load(written(tmp_path, f'neurons a[4], b[3]\na -> b (mask="{name}")'))
 

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 
-class Pending(int):
+class Deferred(int):
     """Counts as 1, and prints as the arithmetic that will give its real value."""
 
     text: str
@@ -17,7 +17,7 @@ class Pending(int):
         return self.text
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pending) and other.text == self.text
+        return isinstance(other, Deferred) and other.text == self.text
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -26,4 +26,7 @@ class Pending(int):
         return hash(self.text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pending, (self.text,)
+        return Deferred, (self.text,)
+
+
+FAULTY = Deferred("?")  # stands in for a value whose mistake is reported, and raises no second one

@@ -7,8 +7,10 @@ from math import prod
 
 import numpy as np
 
+from pcgraph.errors import TopologyError
 from pcgraph.topology.convolution import Convolution
-from pcgraph.topology.parts import Edge
+from pcgraph.topology.entries import Entries, spanned
+from pcgraph.topology.parts import Edge, Group
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.regions import Block, Region, Shape, extent, neurons
 
@@ -16,12 +18,13 @@ Pairs = tuple[np.ndarray, np.ndarray]  # targets, sources
 _SPATIAL_AXES = 2
 
 
-class Wiring:
+class Connectivity:
     """The connections of one edge between groups of known shapes."""
 
-    def __init__(self, edge: Edge, source: Shape, target: Shape) -> None:
-        self.edge, self.source, self.target = edge, source, target
-        self.shape = prod(target), prod(source)
+    def __init__(self, edge: Edge, source: Group, target: Group) -> None:
+        self.edge, self._groups = edge, (source, target)
+        self.source, self.target = source.known_shape, target.known_shape
+        self.shape = target.size, source.size
         # What a plug-in joins is not known, so it counts as everything.
         self.all_to_all = edge.connect not in ("one_to_one", "local", "conv") and edge.mask is None
 
@@ -60,6 +63,23 @@ class Wiring:
             keys = keys[self._random(seed).random(len(keys)) < self._cells.density_at(pairs)]
         keys.sort()
         return Pattern(self.shape, keys)
+
+    def mask_weights(self, pattern: Pattern) -> np.ndarray:
+        windows = [(block, self.window(block)) for block in self.edge.blocks]
+        placed = [self._placed(block, (w.columns, w.rows)) for block, w in windows]
+        keys = np.concatenate([targets * self.shape[1] + sources for targets, sources in placed])
+        order = np.argsort(keys)
+        weights = np.concatenate([window.weights for _, window in windows], dtype=float)
+        weights = weights[order[np.searchsorted(keys[order], np.asarray(pattern.keys))]]
+        if not np.isfinite(weights).all():
+            raise TopologyError(f"the mask of {self.edge.name} holds an infinite weight")
+        return weights
+
+    def window(self, block: Block) -> Entries:
+        """The part of the edge's mask that one of its blocks uses."""
+        assert self.edge.mask is not None
+        source, target = map(Group.side, self._groups, block)
+        return self.edge.mask.window(source, target, self.edge.transpose, self.edge.offset)
 
     def _random(self, seed: int, layer: int = 0) -> np.random.Generator:
         digest = hashlib.sha256(f"{seed} {self.edge.name} {layer}".encode()).digest()
@@ -107,7 +127,7 @@ class Wiring:
         edge = self.edge
         source, target = extent(block.source, self.source), extent(block.target, self.target)
         if edge.mask is not None:
-            entries = edge.mask.window((prod(source), prod(target)), edge.transpose, edge.offset)
+            entries = self.window(block)
             return entries.columns, entries.rows
         if edge.connect == "local":
             return _window_pairs(source, target, _local_windows(source, target, edge.radius))
@@ -205,9 +225,7 @@ def _window_pairs(source: Shape, target: Shape, windows: list[Pairs]) -> Pairs:
     windows.append((np.zeros(target_channels, int), np.full(target_channels, source_channels)))
     targets = sources = np.zeros(1, np.int64)
     for (start, stop), length in zip(windows, (*source[:spatial], source_channels), strict=True):
-        widths = stop - start
-        rows = np.repeat(np.arange(len(start)), widths)
-        columns = np.arange(len(rows)) + (stop - widths.cumsum())[rows]
+        rows, columns = spanned(start, stop)
         targets = (targets[:, None] * len(start) + rows).ravel()
         sources = (sources[:, None] * length + columns).ravel()
     return targets, sources

@@ -1,0 +1,213 @@
+"""Read a table as an edge list or as a matrix. A small one may be both: then the shape decides."""
+
+import logging
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from pcgraph.errors import TopologyError
+from pcgraph.topology.cells import Cells, read_cells, split_header
+from pcgraph.topology.entries import Entries, entries_of, labelled, summed
+from pcgraph.topology.names import Names
+
+_log = logging.getLogger("pcgraph")
+_MOST_NEURONS = 2**31  # a larger number is an identifier, and so a name
+_SOURCE = {"source", "src", "from", "pre", "presynaptic", "origin", "sender", "sending"}
+_TARGET = {"target", "dst", "to", "post", "postsynaptic", "destination", "receiver", "receiving"}
+_NEURON = {"id", "name", "neuron", "cell", "node", "region", "area"}
+_WEIGHTS = ({"weight", "weights", "w"}, {"synapses", "syn", "count", "strength", "value", "nbr"})
+_NO_WEIGHT = {"id", "index", "type", "kind", "class", "layer", "delay", "distance", "length"}
+_INDEX = re.compile(r"|index|unnamed: 0|\.\.\.1", re.IGNORECASE)  # as pandas and R head one
+
+
+def read_edge_list(path: Path) -> list[Entries]:
+    return _as_edge_list(*_header_and_body(path))
+
+
+def read_table(path: Path) -> list[Entries]:
+    header, body = _header_and_body(path)
+    used = body.used
+    wordy = body.wordy[used]
+    if _end_columns(header) or wordy[1:].any():
+        return _as_edge_list(header, body)
+    width = len(wordy) - (_has_index(header) and used[0])
+    if wordy[0] or width < 2 or (width > 3 and not header):
+        return _as_matrix(header, body)
+    lists, matrices = [], []
+    with suppress(TopologyError):
+        lists = _as_edge_list(header, body)
+    with suppress(TopologyError):
+        matrices = _as_matrix(header, body)
+    if not (lists and matrices):
+        return lists or matrices or (_as_matrix if width > 3 else _as_edge_list)(header, body)
+    # Read as a list, a matrix repeats pairs or gives them the weight 0.
+    matrix = matrices[0]
+    square = matrix.shape[0] == matrix.shape[1]
+    binary = (matrix.weights == 1).all() and (square or matrix.shape[0] > 4)
+    hollow = square and not (matrix.rows == matrix.columns).any()
+    if len(lists[0].rows) < matrix.shape[0] and (width > 3 or binary or hollow):
+        return matrices
+    return lists + matrices
+
+
+def _header_and_body(path: Path) -> tuple[Names, Cells]:
+    header, body = split_header(read_cells(path))
+    first = body[body.filled.any(axis=1), :]
+    if not header and _end_columns(first.row(0)):
+        header, body = first.row(0), first[1:, :]
+    if not body.filled.any():
+        raise TopologyError("it lists no connection")
+    # R's write.table leaves out the heading of its row names.
+    if header and header[0] and not header[-1] and body.filled[:, -1].all():
+        labels = body[:, :1]
+        counts_up = (np.diff(labels.numbers[:, 0], prepend=0) > 0).all()
+        if counts_up or (labels.words.all() and not body[:, 1:].words.any()):
+            header = ("", *header[:-1])
+    return header, body
+
+
+def _has_index(header: Names) -> bool:
+    return bool(header and _INDEX.fullmatch(header[0]))
+
+
+def _words(heading: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)}
+
+
+def _end_columns(header: Names) -> list[int]:
+    """Of the source and the target, if both are headed. `pre_id` is preferred to `pre_type`."""
+    words, columns = [*map(_words, header)], []
+    for own, other in ((_SOURCE, _TARGET), (_TARGET, _SOURCE)):
+        headed = [index for index, each in enumerate(words) if each & own and not each & other]
+        columns += sorted(headed, key=lambda i: (bool(words[i] - own), not words[i] & _NEURON))[:1]
+    return columns if len(columns) == 2 else []
+
+
+def _as_edge_list(header: Names, body: Cells) -> list[Entries]:
+    used = body.used
+    body = body[body.filled.any(axis=1), :]
+    indexed = _has_index(header) and used.sum() > 2
+    columns = [int(column) for column in np.flatnonzero(used) if column or not indexed]
+    if len(columns) < 2:
+        raise TopologyError("an edge list needs a source and a target on each line")
+    wordy = body.wordy
+    named = [column for column in columns if wordy[column]]
+    by_kind = named[:2] if len(named) > 1 and wordy[columns[:2]].any() else columns[:2]
+    ends = _end_columns(header) or by_kind
+    others = [column for column in columns if column not in ends and not wordy[column]]
+    pairs, weights = body[:, ends], _weights(header, body, others, after=max(ends))
+    if not pairs.filled.all():
+        pairs.refuse(~pairs.filled, "a neuron")
+    if 2 * pairs.words.sum() < pairs.codes.size:
+        return _numbered(pairs, weights)
+    readings = _named(pairs.codes, pairs.texts, weights)
+    if not (header or others) and len(weights) > 1:
+        # With no numbers to tell it by, the first line may be a header in unknown words.
+        first, rest = pairs.codes[0], pairs.codes[1:]
+        if not np.isin(first, rest).any():
+            without = _named(rest, pairs.texts, weights[1:])
+            likely = all(_words(heading) & _NEURON for heading in pairs.row(0))
+            return without + readings if likely else readings + without
+    return readings
+
+
+def _weights(header: Names, body: Cells, columns: list[int], after: int) -> np.ndarray:
+    """From the column that is headed as weights, or else from the first that may hold them."""
+    words = {column: _words(header[column]) if header else set() for column in columns}
+    headed = [column for known in _WEIGHTS for column in columns if words[column] & known]
+    possible = [c for c in columns if (header or c > after) and not words[c] & _NO_WEIGHT]
+    if not (headed or possible):
+        return np.ones(len(body.codes))
+    chosen = (headed or sorted(possible, key=lambda column: column < after))[0]
+    cells = body[:, [chosen]]
+    if cells.words.any():
+        cells.refuse(cells.words, "a weight")
+    if not headed and len(possible) > 1 and _end_columns(header):
+        _log.warning(
+            "the weights are taken from '%s'; head another 'weight' to use it", header[chosen]
+        )
+    return np.where(cells.filled, cells.numbers, 1)[:, 0]
+
+
+def _numbered(pairs: Cells, weights: np.ndarray) -> list[Entries]:
+    numbers = pairs.numbers
+    if not (whole := (numbers >= 0) & (numbers == np.floor(numbers))).all():
+        pairs.refuse(~whole, "a neuron's number")
+    readings = []
+    if numbers.max() < _MOST_NEURONS:
+        rows, columns = numbers[weights != 0].T
+        shape = rows.max(initial=0) + 1, columns.max(initial=0) + 1
+        readings.append(
+            summed(shape, rows, columns, weights[weights != 0], numbered=True, open_ended=True)
+        )
+    if numbers.min() > 0 or not readings:  # counted from 1, or identifiers
+        readings += _named(pairs.codes, pairs.texts, weights, pairs.values)[:1]
+    return readings
+
+
+def _named(
+    pairs: np.ndarray, texts: np.ndarray, weights: np.ndarray, rank: np.ndarray | None = None
+) -> list[Entries]:
+    """The square matrix over all names; then, if no source is a target, sources by targets."""
+
+    def numbered(codes: np.ndarray) -> tuple[np.ndarray, Names]:
+        from pandas import unique
+
+        order = unique(codes.ravel())
+        order = order if rank is None else order[np.argsort(rank[order], kind="stable")]
+        place = np.empty(len(texts), np.int64)
+        place[order] = np.arange(len(order))
+        return place[codes], tuple(texts[order])
+
+    places, names = numbered(pairs)
+    readings = [summed([len(names)] * 2, places[:, 0], places[:, 1], weights, names=(names, names))]
+    if not np.isin(pairs[:, 0], pairs[:, 1]).any():
+        (rows, sources), (columns, targets) = map(numbered, pairs.T)
+        shape = len(sources), len(targets)
+        readings.append(summed(shape, rows, columns, weights, names=(sources, targets)))
+    return readings
+
+
+def _as_matrix(header: Names, body: Cells) -> list[Entries]:
+    """Labels may be numbers too, and then the table is read both with and without them."""
+    rows, columns = body.filled.any(axis=1), body.used
+    if header:
+        columns |= np.array([*map(bool, header)])
+        header = tuple(heading for heading, kept in zip(header, columns, strict=True) if kept)
+    worded = bool(body.wordy[columns][0])
+    blank_is_zero = not body.filled[rows][1:, columns].all()
+    if blank_is_zero:  # then a blank line is a neuron without connections, unless it lacks a label
+        rows |= not (worded or _has_index(header))
+        columns |= not (header or worded)
+    body = body[rows, columns]
+    if header:
+        labels = worded or _has_index(header) or {*body.column(0)} == {*header[1:]}
+        return _matrix(body, header[labels:], labels)
+    top = body.row(0)
+    side = body.column(0)
+    distinct = len({*top}) == len(top) and len({*side}) == len(side)
+    if not top[0] and distinct and (_counts(top[1:]) or {*top} == {*side}):
+        return _matrix(body[1:, :], top[1:], True) + ([] if worded else _matrix(body, (), False))
+    readings = _matrix(body, (), worded)
+    if len(top) > 2 and _counts(top):
+        readings += _matrix(body[1:, :], (), False)
+    if len(top) > 3 and _counts(side):
+        readings += _matrix(body, (), True)
+    return readings
+
+
+def _counts(labels: Names) -> bool:
+    """Whether they run 0, 1, 2... or 1, 2, 3..., as the default labels of pandas and R do."""
+    start = int(labels[:1] == ("1",))
+    return all(label == str(number) for number, label in enumerate(labels, start))
+
+
+def _matrix(body: Cells, column_names: Names, has_labels: bool) -> list[Entries]:
+    row_names, cells = body.column(0) if has_labels else (), body[:, has_labels:]
+    if cells.words.any():
+        cells.refuse(cells.words, "a number")
+    if row_names == column_names or {*row_names} != {*column_names}:
+        row_names, column_names = (() if _counts(n) else n for n in (row_names, column_names))
+    return labelled(entries_of(np.where(cells.filled, cells.numbers, 0)), row_names, column_names)

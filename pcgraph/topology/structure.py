@@ -1,0 +1,187 @@
+"""The checked, immutable parts of a network, and what follows from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from pcgraph.errors import TopologyError
+from pcgraph.topology.connectivity import Connectivity
+from pcgraph.topology.convolution import Convolution
+from pcgraph.topology.lookup import members, select_edge, stacks_of
+from pcgraph.topology.masks import Mask, known_names
+from pcgraph.topology.names import check_known
+from pcgraph.topology.options import PLUGINS, count
+from pcgraph.topology.parts import Edge, Error, Group
+from pcgraph.topology.pattern import Pattern
+from pcgraph.topology.ties import ties
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class _Frozen(dict[Any, Any]):
+    """A read-only dict that, unlike MappingProxyType, can be pickled and written as JSON."""
+
+    def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise TypeError("a Topology cannot be changed; parse it again with params=")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Frozen, (dict(self),)
+
+
+def _frozen(value: Any) -> Any:
+    return _Frozen({k: _frozen(v) for k, v in value.items()}) if isinstance(value, dict) else value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure:
+    """A `Topology` without its conversions to and from text, graphs and pictures.
+
+    Edges are sorted by source and target, so two texts that describe one network give equal
+    topologies. `train` and `modes` hold only what was given. `notes` names the options that
+    were given but have no effect in this network.
+    """
+
+    groups: Mapping[str, Group]
+    edges: tuple[Edge, ...]
+    errors: Mapping[tuple[str, str], Error]
+    train: Mapping[str, Any] = field(default_factory=dict)
+    modes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("groups", "errors", "train", "modes"):
+            object.__setattr__(self, name, _frozen(dict(getattr(self, name))))
+
+    def _content(self) -> tuple[Any, ...]:
+        return tuple(self.groups.values()), self.edges, self.errors, self.train, self.modes
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Structure) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash(self._content()[:2])
+
+    @cached_property
+    def _roles(self) -> dict[str, str]:
+        roles = ("input", "label")
+        sensory = [group for group in self.groups.values() if group.sensory]
+        claimed = {r: g.name for r in roles for g in reversed(sensory) if g.field == r}
+        others = [group.name for group in sensory if group.field not in roles]
+        return claimed | dict(zip((r for r in roles if r not in claimed), others, strict=False))
+
+    @property
+    def input(self) -> str | None:
+        """The sensory group that takes the data's inputs."""
+        return self._roles.get("input")
+
+    @property
+    def label(self) -> str | None:
+        """The sensory group that takes the data's labels."""
+        return self._roles.get("label")
+
+    @cached_property
+    def stacks(self) -> Mapping[str, list[str]]:
+        """The members of each `layers` stack."""
+        return stacks_of(self.groups)
+
+    def group(self, name: str) -> Group:
+        found = members(name, self.groups, self.stacks)
+        if len(found) > 1:
+            raise TopologyError(f"'{name}' is a stack; name one of {found[0]} to {found[-1]}")
+        return self.groups[found[0]]
+
+    @cached_property
+    def _between(self) -> dict[tuple[str, str], list[Edge]]:
+        between: dict[tuple[str, str], list[Edge]] = {}
+        for edge in self.edges:
+            between.setdefault((edge.source, edge.target), []).append(edge)
+        return between
+
+    def edge(
+        self, source: str, target: str, error: str | None = None, residual: bool = False
+    ) -> Edge:
+        """The edge into `error`. Without one, the only edge there is, or else `forward`."""
+        ends = self.group(source).name, self.group(target).name
+        return select_edge(self._between.get(ends, ()), *ends, error, residual)
+
+    @cached_property
+    def lenders(self) -> Mapping[Edge, Edge]:
+        """For each edge that has no weights of its own because it is tied, the edge that has."""
+        return ties(self.edges, self._between)
+
+    def weight_shape(self, edge: Edge) -> tuple[int, ...]:
+        """Of an edge that is no matrix: a convolution's kernel, or a plug-in's weights."""
+        ends = self.groups[edge.source].known_shape, self.groups[edge.target].known_shape
+        if edge.connect == "conv":
+            return Convolution.of(edge, *ends).weight_shape
+        shape = PLUGINS["connect"][edge.connect].weight_shape(*ends)
+        return tuple(count(n, f"the weight_shape of '{edge.connect}'") for n in np.ravel(shape))
+
+    def _connectivity(self, edge: Edge) -> Connectivity:
+        return Connectivity(edge, self.groups[edge.source], self.groups[edge.target])
+
+    @cached_property
+    def _names_checked(self) -> bool:
+        """`parse` leaves mask files closed, so a misspelt name is found when they are opened."""
+        masks: dict[str, set[Mask]] = {}
+        for edge in self.edges:
+            for end in (edge.source, edge.target):
+                if edge.mask and not edge.mask.embedded and self.groups[end].names:
+                    masks.setdefault(end, set()).add(edge.mask)
+        for group, own in masks.items():
+            check_known(self.groups[group].names or (), known_names(own))
+        return True
+
+    def pattern(self, edge: Edge, seed: int = 0) -> Pattern:
+        """Which weights exist. Random ones depend on the seed and the edge's name alone."""
+        if edge in self.lenders:
+            return self.pattern(self.lenders[edge], seed).transposed()
+        if edge.mask is not None:
+            self._names_checked  # noqa: B018
+        return self._connectivity(edge).pattern(seed)
+
+    def mask_weights(self, edge: Edge, seed: int = 0) -> np.ndarray:
+        """The mask's weight for each connection of `pattern(edge, seed)`, in that order."""
+        if edge.mask is None:
+            raise TopologyError(f"{edge.name} has no mask to take weights from")
+        return self._connectivity(edge).mask_weights(self.pattern(edge, seed))
+
+    def connection_count(self, edge: Edge) -> int:
+        """The number of connections; below density 1, the expected number."""
+        try:
+            return round(self._connectivity(edge).expected_count())
+        except TopologyError:
+            # A saved model outlives its mask files, so give the most that there can be.
+            return round(self._connectivity(replace(edge, mask=None)).expected_count())
+
+    @cached_property
+    def spans(self) -> Mapping[str, range]:
+        """Each group's rows and columns in `mask()`."""
+        spans, start = {}, 0
+        for name, group in self.groups.items():
+            spans[name] = range(start, start := start + group.size)
+        return spans
+
+    def mask(self, seed: int = 0) -> "csr_array":
+        """The N x N matrix that is true at [i, j] where neuron i feeds neuron j."""
+        from scipy.sparse import csr_array
+
+        total = sum(map(len, self.spans.values()))
+        sources, targets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        for edge in self.edges:
+            pointers, indices = self.pattern(edge, seed).csr()
+            rows = self.spans[edge.target]
+            sources.append(indices + self.spans[edge.source].start)
+            targets.append(np.repeat(np.arange(rows.start, rows.stop), np.diff(pointers)))
+        pairs = np.concatenate(sources), np.concatenate(targets)
+        return csr_array((np.ones(len(pairs[0]), bool), pairs), shape=(total, total))
+
+    def __repr__(self) -> str:
+        return f"<Topology of {len(self.groups)} groups and {len(self.edges)} edges>"
