@@ -241,11 +241,18 @@ def test_mixed_sizes_are_shrunk_to_bound_the_memory(tmp_path, monkeypatch):
 def test_an_image_at_a_models_shape_is_the_same_in_any_company(tmp_path):
     colour = pictures(30, 20, 3)
     write(tmp_path, ["a.png", "b.png", "c.png"], [GREY[0], colour, GREY[1]])
-    among_others = data.read(tmp_path).take([1]).with_image_shape((12, 10)).fields["input"]
-    alone = data.read(tmp_path / "b.png").with_image_shape((12, 10)).fields["input"]
+    among_others = data.read(tmp_path).take([1]).for_model((12, 10)).fields["input"]
+    alone = data.read(tmp_path / "b.png").for_model((12, 10)).fields["input"]
     expected = Image.fromarray(colour).resize((10, 12), Image.Resampling.BILINEAR).convert("L")
     assert np.array_equal(among_others, alone)
     assert np.allclose(alone[0], expected, atol=1)
+
+
+def test_images_take_a_models_depth(tmp_path):
+    write(tmp_path, ["8.png", "16.png"], [GREY[0], GREY[0] * np.uint16(257)])
+    for name, brightest, factor in [("16.png", 255, 1), ("8.png", 51_000, 257), ("8.png", 255, 1)]:
+        images = data.read(tmp_path / name).for_model((6, 5), brightest).fields["input"]
+        assert np.array_equal(images[0], GREY[0].astype(int) * factor)
 
 
 def test_a_bad_image_is_named(tmp_path):

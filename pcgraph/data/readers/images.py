@@ -25,15 +25,21 @@ class ImageFolder(Dataset):
     files: Sequence[Path] = ()
     """Those of the whole part, of which `positions` selects."""
 
-    def with_image_shape(self, shape: tuple[int, ...]) -> Dataset:
-        """The same items as (height, width) or (height, width, 3), to suit a trained model.
+    def for_model(self, shape: tuple[int, ...], brightest: float | None = None) -> Dataset:
+        """The same items at a model's image `shape`, and at the depth of its `brightest` pixel.
 
         The files are read again, so that an image's pixels do not depend on the others' sizes.
         """
-        if self.fields[INPUT].shape[1:] == shape:
-            return self
-        rows = range(len(self)) if self.positions is None else self.positions
-        images = read_images([self.files[row] for row in rows], self.name, shape=shape)
+        images = self.fields[INPUT]
+        if images.shape[1:] != shape:
+            rows = range(len(self)) if self.positions is None else self.positions
+            images = read_images([self.files[row] for row in rows], self.name, shape=shape)
+        if brightest is not None and brightest > 255 and images.dtype == np.uint8:
+            _log.warning("%s: 8-bit images are scaled to 16 bits, to suit the model", self.name)
+            images = images * np.uint16(257)
+        elif brightest in (1, 255) and images.dtype == np.uint16:
+            deep = images.max(axis=tuple(range(1, images.ndim)), keepdims=True) > 255
+            images = np.where(deep, images >> 8, images).astype(np.uint8)
         return replace(self, fields={**self.fields, INPUT: images})
 
 
