@@ -139,6 +139,8 @@ def test_cifar_batches(tmp_path):
     [
         {"x": IMAGES, "y": LABELS},
         {"arr_0": IMAGES, "arr_1": LABELS},
+        {"x": IMAGES, "y": LABELS, "train_index": np.arange(4), "test_index": np.arange(2)},
+        {"x": IMAGES, "y": LABELS, "test_score": LABELS, "std_dev": LABELS},
         {"digit": LABELS[:, None], "scan": IMAGES},
         {"images": IMAGES, "labels": LABELS, "names": np.array(["a", "b", "c"]), "version": 2},
     ],

@@ -27,16 +27,17 @@ def read_parts(path: Path, name: str, label: str | None) -> Parts:
     # Beside x_test, a plain x holds the training items.
     if "train" not in keys and {*keys.get("", ())} & {*fields.values()}:
         keys["train"] = keys.pop("")
-    if len(keys.keys() - {""}) < 2:
+    # Beside x and y, arrays such as train_index or test_score are no parts.
+    wide = {part for part, own in keys.items() if any(arrays[key].ndim > 1 for key in own)}
+    if len(keys.keys() - {""}) < 2 or wide == {""}:
         return {"train": from_fields(_per_item(arrays, name, label), name, label)}
     label = label and fields.get(label, label)
     parts = {}
     for role, part in choose_parts(keys, name).items():
-        own = {}
+        by_field: dict[str, list[str]] = {}
         for key in keys[part]:
-            field = fields.get(key, key)
-            only_one([k for k in keys[part] if fields.get(k, k) == field], part, name)
-            own[field] = arrays[key]
+            by_field.setdefault(fields.get(key, key), []).append(key)
+        own = {field: arrays[only_one(same, part, name)] for field, same in by_field.items()}
         parts[role] = from_fields(_per_item(own, name, label), name, label)
     return parts
 
