@@ -48,6 +48,10 @@ def as_dataset(
         if len(parts) == 2:
             return _with_labels(_frame_columns(parts[0]), parts[1], name, choices)
         return from_columns(_frame_columns(parts[0]), name, choices)
+    if isinstance(data, Dataset) and data.table and choices.name_columns:
+        columns = {column: _as_column(values) for column, values in data.fields.items()}
+        table = from_columns(columns, data.name, replace(choices, label=label or data.label))
+        return replace(table, positions=data.positions, header=data.header, paired=data.paired)
     choices.refuse_for(name)
     if isinstance(data, Dataset):
         return data
@@ -113,23 +117,23 @@ def is_frame(data: Any) -> bool:
 
 
 def _frame_columns(frame: Any) -> dict[str, Any]:
-    """Columns of objects become text, so that they are read as a file's cells are."""
-    import pandas
-    import pyarrow
-
     if not len(frame) or not len(frame.columns):
         raise DataError("the data frame holds no items")
     if len({str(column) for column in frame.columns}) < len(frame.columns):
         raise DataError("the data frame has two columns of one name")
-    columns = {}
-    for column in frame.columns:
-        values = np.asarray(frame[column])
-        if values.dtype.kind == "m":
-            values = values / np.timedelta64(1, "s")
-        elif values.dtype.kind not in "biufM":
-            values = pyarrow.array(map(str, np.where(pandas.isna(values), "", values)), "string")
-        columns[str(column)] = values
-    return columns
+    return {str(column): _as_column(np.asarray(frame[column])) for column in frame.columns}
+
+
+def _as_column(values: np.ndarray) -> Any:
+    """Objects become text, so that they are read as a file's cells are."""
+    import pandas
+    import pyarrow
+
+    if values.dtype.kind in "biufM":
+        return values
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    return pyarrow.array(map(str, np.where(pandas.isna(values), "", values)), "string")
 
 
 def _with_labels(columns: dict[str, Any], given: Any, name: str, choices: Choices) -> Dataset:

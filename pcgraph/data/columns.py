@@ -58,8 +58,12 @@ class Choices:
                     raise DataError(f"{source}: both {chosen[column]} and {option} name '{column}'")
         return chosen
 
+    @property
+    def name_columns(self) -> bool:
+        return bool(self.ignore or self.words or self.numbers)
+
     def refuse_for(self, source: str) -> None:
-        if any(len(names or ()) for names in (self.ignore, self.words, self.numbers)):
+        if self.name_columns:
             raise DataError(
                 f"ignore, words and numbers name columns of a table file or a data frame, "
                 f"which {source} is not"
@@ -78,7 +82,7 @@ def from_columns(
 
     `rows` numbers the rows for messages. `mark` is the decimal mark if no cell shows it.
     """
-    sample = (str(cell) for each in list(written.values())[:100] for cell in each[:100].tolist())
+    sample = (str(cell) for each in list(written.values())[:100] for cell in np.asarray(each[:100]))
     mark = cells.decimal_mark(set(sample)) or mark
     fields, columns = {}, {}
     for name, each in written.items():
