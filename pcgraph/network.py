@@ -1,5 +1,7 @@
 """The network as its user meets it: tasks in the data's units, saving and loading."""
 
+import json
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -10,19 +12,25 @@ from typing import Any
 import numpy as np
 import torch
 
+from pcgraph import defaults, modes
 from pcgraph.data import Encoding
 from pcgraph.data.provenance import TrainedItems
 from pcgraph.errors import ModelFileError, UsageError
 from pcgraph.language import parse
 from pcgraph.model import container
 from pcgraph.model.circuit import Circuit
-from pcgraph.modes import needs as modes
+from pcgraph.modes.classify import read_label
+from pcgraph.modes.complete import Complete
+from pcgraph.modes.denoise import Denoise
+from pcgraph.modes.generate import generated
 from pcgraph.modes.own_units import OwnUnits
-from pcgraph.modes.query import Query, Settings
+from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
 from pcgraph.solvers.inference import infer
 from pcgraph.solvers.result import Result
+from pcgraph.topology import Topology
 from pcgraph.topology.options import number
 
+_log = logging.getLogger("pcgraph")
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 _seed = number(0, whole=True)
 
@@ -50,7 +58,7 @@ class Network(Circuit):
     def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The class of each item: a tensor, or a NumPy array if the classes are words."""
         query = self.query("classify", **settings)
-        scores = query.answers(query.cues(query.inputs(x), known), query.label)
+        scores = read_label(query, x, known)
         if self.encoding is None:
             return _like(x, scores.reshape(len(scores), -1).argmax(axis=1))
         return _like(x, self.encoding.decode(query.label, scores))
@@ -58,33 +66,30 @@ class Network(Circuit):
     def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The label of each item in the units of the training labels."""
         query = self.query("predict", **settings)
-        labels = query.answers(query.cues(query.inputs(x), known), query.label)
-        return _like(x, query.units.decode(query.label, labels))
+        return _like(x, query.units.decode(query.label, read_label(query, x, known)))
 
-    def generate(self, labels: Any, **settings: Any) -> torch.Tensor:
+    def generate(self, labels: Any, **settings: Any) -> Any:
         """The input that the network predicts from each label, or `samples` draws for each."""
         query = self.query("generate", **settings)
-        return _like(labels, query.units.decode(query.input, query.generated(labels)))
+        return _like(labels, query.decode(query.input, generated(query, labels)))
 
-    def complete(
-        self, x: Any, known: Any = None, labels: Any = None, **settings: Any
-    ) -> torch.Tensor:
+    def complete(self, x: Any, known: Any = None, labels: Any = None, **settings: Any) -> Any:
         """Fill in what is NaN or not `known`, or what the keywords `keep` and `part` hide."""
         query = self.query("complete", **settings)
         if labels is not None and not query.label:
             raise UsageError("labels were given, but the network has no sensory group for them")
         items = query.inputs(x) | ({} if labels is None else {query.label: labels})
-        feed = (query.cues if settings.keys() & {"keep", "part"} else query.chunks)(items, known)
-        parts = [query.units.decode(query.input, query.filled(chunk)) for chunk in feed]
+        cues = (query.cues if settings.keys() & {"keep", "part"} else query.chunks)(items, known)
+        parts = [query.decode(query.input, Complete().restored(query, cue)) for cue in cues]
         return _like(x, np.concatenate(parts))
 
-    def denoise(self, x: Any, **settings: Any) -> torch.Tensor:
+    def denoise(self, x: Any, **settings: Any) -> Any:
         """Let noisy items settle with nothing clamped. The keyword `noise` first adds some."""
         query = self.query("denoise", **settings)
-        feed = query.chunks({query.input: x})
+        cues = query.chunks({query.input: x})
         if "noise" in settings:
-            feed = query.noisy(feed)
-        parts = [query.units.decode(query.input, query.cleaned(chunk)) for chunk in feed]
+            cues = query.noisy(cues)
+        parts = [query.decode(query.input, Denoise().restored(query, cue)) for cue in cues]
         return _like(x, np.concatenate(parts))
 
     def query(self, mode: str, **settings: Any) -> Query:
@@ -92,14 +97,26 @@ class Network(Circuit):
         key = mode, self.encoding
         resolved = None if settings else self._plain_settings.get(key)
         if resolved is None:
-            modes.require(self.topology, mode, self.encoding)
-            resolved = Settings.of(self.topology, mode, **settings)
+            resolved = self._resolve(mode, **settings)
             if not settings:
                 self._plain_settings[key] = resolved
-        return Query(self, self.encoding or OwnUnits(self.topology), resolved)
+        units = self.encoding or OwnUnits(self.topology)
+        return Query(self.topology, units, resolved, self.infer, self.seed)
+
+    def _resolve(
+        self, name: str, batch: int | None = None, watch: Any = None, **given: Any
+    ) -> QuerySettings:
+        modes.require(self.topology, name, self.encoding)
+        mode = modes.mode_of(self.topology, name)
+        settings, if_missing = defaults.mode_settings(self.topology, name, **given), {}
+        for key in (given.keys() & TASK_KEYS).difference(mode.options):
+            raise UsageError(f"'{key}' has no effect in the mode {name}")
+        if mode.infers_missing_values:
+            if_missing = defaults.mode_settings(self.topology, name, gaps=True, **given)
+        return QuerySettings.of(self.topology, settings, if_missing, batch, watch)
 
     @cached_property
-    def _plain_settings(self) -> dict[tuple[str, Encoding | None], Settings]:
+    def _plain_settings(self) -> dict[tuple[str, Encoding | None], QuerySettings]:
         """Resolving them would cost more than classifying one item does."""
         return {}
 
@@ -112,6 +129,29 @@ class Network(Circuit):
             "encoding": self.encoding and self.encoding.to_json(),
             "trained_on": self.trained_on and asdict(self.trained_on),
         }
+
+    def get_extra_state(self) -> torch.Tensor:
+        """The encoding and `trained_on` as bytes of JSON, so that a state dict is all tensors."""
+        trained_on = self.trained_on and asdict(self.trained_on)
+        text = json.dumps([self.encoding and self.encoding.to_json(), trained_on])
+        return torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8)
+
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        saved, trained_on = json.loads(state.to("cpu", torch.uint8).numpy().tobytes())
+        encoding = saved and Encoding.from_json(saved)
+        if name := _misfit(encoding, self.topology):
+            _log.warning("the state dict's encoding does not fit '%s', and is left out", name)
+        else:
+            self.encoding, self.trained_on = encoding, trained_on and TrainedItems(**trained_on)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *more: Any) -> None:
+        """A state dict of weights alone leaves the encoding as it is."""
+        key = f"{prefix}_extra_state"
+        if key not in state:
+            state[key] = self.get_extra_state()
+            if self.encoding is None:
+                _log.warning("the state dict holds no encoding, so values are the neurons' own")
+        super()._load_from_state_dict(state, prefix, *more)
 
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """Take back the weights that `tensors()` gave: all of them or, if any is unfit, none."""
@@ -150,10 +190,8 @@ class Network(Circuit):
             stated = {"seed": _seed(saved["seed"], "its seed"), "dtype": _DTYPES[saved["dtype"]]}
             encoding = saved["encoding"] and Encoding.from_json(saved["encoding"])
             trained_on = saved["trained_on"] and TrainedItems(**saved["trained_on"])
-            sizes = {name: group.size for name, group in topology.groups.items()}
-            for name, shape in (encoding.shapes if encoding else {}).items():
-                if np.prod(shape) != sizes.get(name):
-                    raise ModelFileError(f"its scaling does not fit the group '{name}'")
+            if name := _misfit(encoding, topology):
+                raise ModelFileError(f"its scaling does not fit the group '{name}'")
         if params:
             for key in (key for key in params if not key.startswith(("train.", "mode."))):
                 raise UsageError(f"a saved model takes only train.* and mode.*, not '{key}'")
@@ -164,6 +202,13 @@ class Network(Circuit):
             raise container.inconsistent(path, error) from error
         net.encoding, net.trained_on = encoding, trained_on
         return net
+
+
+def _misfit(encoding: Encoding | None, topology: Topology) -> str | None:
+    """The first group of `encoding` that `topology` lacks, or has in another size."""
+    sizes = {name: group.size for name, group in topology.groups.items()}
+    shapes = encoding.shapes if encoding else {}
+    return next((name for name in shapes if np.prod(shapes[name]) != sizes.get(name)), None)
 
 
 def _like(given: Any, answer: np.ndarray) -> Any:

@@ -15,10 +15,11 @@ from pcgraph.system.garbage import collector_paused
 from pcgraph.system.paths import is_saved_model
 
 if TYPE_CHECKING:
-    from pcgraph.experiment.folder import RunFolder
+    from pcgraph.experiment.run_folder import RunFolder
     from pcgraph.experiment.runner import Run
 
 _MOST_CLASSES_SHOWN = 20
+_MOST_COLUMNS_SHOWN = 50
 
 
 def run(
@@ -26,8 +27,8 @@ def run(
     mode: Annotated[
         str | None,
         Option(
-            help="classify, predict, generate, recall, complete, denoise, a mode of the file, "
-            "or all. Separate several with commas.",
+            help="A built-in mode such as classify, a mode of the file, or all. "
+            "Separate several with commas.",
             show_default="the first that the network can answer",
         ),
     ] = None,
@@ -99,7 +100,7 @@ def run(
 
 
 def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
-    from pcgraph.experiment.folder import RunFolder
+    from pcgraph.experiment.run_folder import RunFolder
 
     if resume and job.trainer is None:
         raise UsageError("--resume goes with the command that began the run, not with a model")
@@ -127,13 +128,20 @@ def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
 
 
 def _introduce(job: "Run") -> None:
-    trained, test = job.items.trained, job.items.test
+    from pcgraph.modes import mode_of
+
+    trained, test, columns = job.items.trained, job.items.test, job.columns
+    tests = any(mode_of(job.net.topology, name).uses_test_items for name in job.modes)
     if job.trainer is not None and trained is not None:
         shared = f", in {job.peers.size} processes" if job.peers else ""
         console.say(f"training {job.source} on {len(trained):,} items of {trained.name}{shared}")
-    elif test and test.positions is not None and {"classify", "predict"} & set(job.modes):
+    elif test and test.positions is not None and tests:
         hint = "--test-data takes a file whole"
         console.say(f"testing on {len(test):,} of the items of {test.name}; {hint}")
+    for name, use in columns[:_MOST_COLUMNS_SHOWN]:
+        console.say(f"  column '{name}': {use}")
+    if len(columns) > _MOST_COLUMNS_SHOWN:
+        console.say(f"  and {len(columns) - _MOST_COLUMNS_SHOWN:,} more columns; see log.jsonl")
 
 
 def _carry_out(job: "Run", folder: "RunFolder") -> None:
@@ -141,7 +149,7 @@ def _carry_out(job: "Run", folder: "RunFolder") -> None:
 
     try:
         with closing(ProgressBar()) as bar:
-            folder.record(job, [bar], bar.on_mode)
+            job.record_in(folder, [bar], bar.on_mode)
     except (PCGraphError, KeyboardInterrupt) as error:
         if isinstance(error, UsageError):
             raise
@@ -157,10 +165,15 @@ def _carry_out(job: "Run", folder: "RunFolder") -> None:
 def _show_metrics(metrics: dict[str, dict[str, Any]]) -> None:
     rows = []
     for mode, own in metrics.items():
-        lines = [(name.replace("_", " "), _shown(value)) for name, value in own.items()]
-        for number, line in enumerate(lines or [("", "nothing to compare with")]):
+        baseline = {name: _shown(value) for name, value in own.get("baseline", {}).items()}
+        lines = [
+            (name.replace("_", " "), _shown(value), baseline.get(name, ""))
+            for name, value in own.items()
+            if name != "baseline"
+        ]
+        for number, line in enumerate(lines or [("", "nothing to compare with", "")]):
             rows.append(("" if number else mode, *line))
-    console.show_table(("mode", "metric", "value"), rows)
+    console.show_table(("mode", "metric", "value", "baseline"), rows)
 
 
 def _shown(value: Any) -> str:

@@ -1,9 +1,11 @@
-"""The seeded, stratified split into training and test items."""
+"""Seeded, stratified choices of items: the split into training and test items, and samples."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from pcgraph.data.classes import Classes, are_classes, are_one_hot, as_numbers
-from pcgraph.data.dataset import Dataset, is_empty
+from pcgraph.data.dataset import Column, Dataset, Rows, is_empty
 from pcgraph.errors import DataError
 
 TEST_SHARE = 0.2
@@ -22,10 +24,39 @@ def split(dataset: Dataset, share: float = TEST_SHARE, seed: int = 0) -> tuple[D
     order = np.random.default_rng(seed % 2**64).permutation(len(dataset))
     tested = np.zeros(len(dataset), bool)
     for rows in _strata(dataset, order):
-        tested[_spread(rows, share)] = True
+        tested[_test_rows(rows, share)] = True
     if not tested.any():
-        tested[_spread(order, share)] = True
+        tested[_test_rows(order, share)] = True
     return dataset.take(order[~tested[order]]), dataset.take(np.flatnonzero(tested))
+
+
+def sample_rows(dataset: Dataset, count: int, seed: int = 0) -> np.ndarray:
+    """`count` rows in order. Each class has its share and, if `count` allows, at least one row."""
+    random = np.random.default_rng([seed % 2**64, 3])
+    order = random.permutation(len(dataset))
+    strata = _strata(dataset, order)
+    strata.append(order[~np.isin(order, np.concatenate(strata))])  # the items without a label
+    sizes = np.array([len(rows) for rows in strata])
+    owners = np.repeat(np.arange(len(strata)), sizes)
+    ranks = np.concatenate([np.arange(size) for size in sizes])
+    # Deal out the places: one to each class, the largest first, and then in proportion.
+    turns = np.where(ranks == 0, -sizes[owners], (ranks + 0.5) / sizes[owners])
+    counts = np.bincount(owners[np.argsort(turns, kind="stable")[:count]], minlength=len(strata))
+    chosen = [_spaced(*stratum, random.random()) for stratum in zip(strata, counts, strict=True)]
+    return np.sort(np.concatenate(chosen))
+
+
+def take_alike(dataset: Dataset, rows: Rows) -> Dataset:
+    """The items at `rows`, whose labels stay classes or quantities however few they are."""
+    part, label = dataset.take(rows), dataset.label or ""
+    if dataset.labels is None or dataset.labels.size != len(dataset):
+        return part
+    column, classes = dataset.columns.get(label, Column()), are_classes(dataset.labels.ravel())
+    if column.chosen or classes == are_classes(part.fields[label].ravel()):
+        return part
+    if classes:
+        return replace(part, classed=True)
+    return replace(part, columns={**part.columns, label: replace(column, chosen=True)})
 
 
 def _strata(dataset: Dataset, order: np.ndarray) -> list[np.ndarray]:
@@ -45,7 +76,10 @@ def _strata(dataset: Dataset, order: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _spread(rows: np.ndarray, share: float) -> np.ndarray:
+def _test_rows(rows: np.ndarray, share: float) -> np.ndarray:
     """`share` of the rows, evenly spaced: at least one, but never all."""
-    count = min(max(round(share * len(rows)), 1), len(rows) - 1)
-    return rows[((np.arange(count) + 0.5) * len(rows) / max(count, 1)).astype(int)]
+    return _spaced(rows, min(max(round(share * len(rows)), 1), len(rows) - 1), 0.5)
+
+
+def _spaced(rows: np.ndarray, count: int, offset: float) -> np.ndarray:
+    return rows[((np.arange(count) + offset) * len(rows) / max(count, 1)).astype(int)]

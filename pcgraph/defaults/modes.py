@@ -1,50 +1,43 @@
-"""The settings of each mode, where neither the file nor the caller gives them."""
+"""A mode's settings: its defaults, fitted to the topology, under the file's and the caller's."""
 
 from typing import Any
 
 from pcgraph.defaults.order import shortcuts
 from pcgraph.defaults.precision import automatic, precisions
+from pcgraph.modes import MODES, mode_of
 from pcgraph.topology import Topology
 from pcgraph.topology.options import checked
 
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "classify": {"steps": 100, "tolerance": 1e-3},
-    "predict": {"steps": 100, "tolerance": 1e-3},
-    "generate": {"steps": 200, "tolerance": 1e-4},
-    "recall": {"keep": 0.5, "part": "top", "steps": 500, "tolerance": 1e-4},
-    "complete": {"keep": 0.5, "part": "top", "steps": 50, "tolerance": 1e-4},
-    "denoise": {"noise": 0.2, "rounds": 1, "steps": 10},
-}
-_INFER_THE_INPUT = ("generate", "recall", "complete", "denoise")
-
 
 def mode_settings(
-    topology: Topology, mode: str, *, gaps: bool = False, **overrides: Any
+    topology: Topology, name: str, *, gaps: bool = False, **overrides: Any
 ) -> dict[str, Any]:
-    """`gaps` says that some of the input is unknown, even if the mode itself hides none."""
-    written, given = topology.modes.get(mode, {}), checked("mode", overrides)
-    settings = {**_DEFAULTS.get(mode, {}), **written, **given}
-    asked = [written.get("precision", {}), given.get("precision", {})]
-    if gaps or mode in _INFER_THE_INPUT or settings.get("keep", 1) < 1:
-        # The errors that training kept small are the very ones that know what an input is like.
+    """`gaps` says that the input has missing values, even if the mode itself hides none."""
+    mode = mode_of(topology, name)
+    written, given = topology.modes.get(name, {}), checked("mode", overrides)
+    settings = {**mode.defaults, **written, **given}
+    layers = [written.get("precision", {}), given.get("precision", {})]
+    if gaps or mode.infers_input or settings.get("keep", 1) < 1:
+        # Training gives the errors that predict the input a small precision, or they would drown
+        # the label's error. Inferring the input depends on those errors, so here they get 1.
         small, trained = automatic(topology), precisions(topology)
         raised = [key for key in small if trained[key] < 1 and not topology.errors[key].learned]
-        asked.insert(0, {f"{e}.{group}": 1.0 for group, e in raised})
+        layers.insert(0, {f"{error}.{group}": 1.0 for group, error in raised})
         if small:
-            settings = {**settings, **_for_both_ways(topology, mode), **written, **given}
+            settings = {**settings, **_for_both_ways(topology, name), **written, **given}
     precision: dict[str, float] = {}
-    for layer in asked:
+    for layer in layers:  # a later precision for an error replaces earlier ones for its groups
         earlier = {
             k: v for k, v in precision.items() if layer.keys().isdisjoint([k, k.partition(".")[0]])
         }
         precision = {**earlier, **layer}
-    return {**settings, "precision": precision} if precision else settings
+    return mode.adjust({**settings, "precision": precision} if precision else settings)
 
 
-def _for_both_ways(topology: Topology, mode: str) -> dict[str, Any]:
-    """For a network that predicts both its input and a label."""
-    if mode == "recall":  # it knows classes, not single items, so more steps find no more
-        return {"steps": _DEFAULTS["complete"]["steps"]}
-    if mode == "generate" and not shortcuts(topology):  # the sweep down is the typical input
+def _for_both_ways(topology: Topology, name: str) -> dict[str, Any]:
+    """The defaults that differ for a network that predicts both its input and a label."""
+    if name == "recall":  # it has learned classes, not single items, so more steps do not help
+        return {"steps": MODES["complete"].defaults["steps"]}
+    if name == "generate" and not shortcuts(topology):  # one sweep gives the class's typical input
         return {"steps": 0}
     return {}

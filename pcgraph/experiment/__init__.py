@@ -1,4 +1,4 @@
 """A whole run, from a topology or a saved model to metrics, with or without files.
 
-Only `runner`, `folder` and `sourcing` import torch, so a search can be steered without it.
+Only `runner` imports torch, so a search can be steered without it.
 """

@@ -7,10 +7,13 @@ from typing import Any, Literal
 
 from pcgraph.data import Dataset
 from pcgraph.errors import UsageError, unknown
-from pcgraph.topology import options
+from pcgraph.modes import MODES, mode_of
+from pcgraph.topology import Topology, options
 
 Source = str | os.PathLike[str] | Dataset | None
 COLUMN_OPTIONS = ("ignore", "words", "numbers")
+_OF_MODES = ("keep", "part", "noise", "samples")
+_HALF = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,22 +74,43 @@ class RunOptions:
     @property
     def asked_modes(self) -> list[str]:
         listed = self.mode.split(",") if isinstance(self.mode, str) else self.mode or []
-        built_in = {name: name for name in (*options.MODES, "all")}
+        built_in = {name: name for name in (*MODES, "all")}
         names = filter(None, map(str.strip, listed))
         return list(dict.fromkeys(built_in.get(name.lower(), name) for name in names))
 
     @property
     def columns(self) -> dict[str, Any]:
         """What the user said of a table's columns, as keywords of `data.load` and `data.read`."""
-        return {
-            name: value for name in ("label", *COLUMN_OPTIONS) if (value := getattr(self, name))
-        }
+        lists = {name: list(own) for name in COLUMN_OPTIONS if (own := getattr(self, name))}
+        return lists if self.label is None else {"label": self.label} | lists
 
     @property
     def engine(self) -> dict[str, Any]:
         """The keywords of a Network."""
         seed = {} if self.seed is None else {"seed": self.seed}
         return {"device": self.device, "backend": self.backend, "products": self.products} | seed
+
+
+def mode_keywords(
+    topology: Topology, names: list[str], asked: RunOptions
+) -> dict[str, dict[str, Any]]:
+    """The keywords of each mode. An option that would reach none is a mistake.
+
+    An option reaches the modes that have a default for it, or else all that take it. So beside a
+    mode that always hides a part, `--keep` does not lower the accuracy of one that sees it all.
+    """
+    modes = {name: mode_of(topology, name) for name in names}
+    keywords: dict[str, dict[str, Any]] = {name: {"batch": asked.test_batch} for name in names}
+    for key in (key for key in _OF_MODES if getattr(asked, key) is not None):
+        takers = [name for name, mode in modes.items() if key in mode.options]
+        if not takers:
+            raise UsageError(f"{flag(key)} has no effect on the mode {', '.join(names)}")
+        for name in [name for name in takers if key in modes[name].defaults] or takers:
+            keywords[name][key] = getattr(asked, key)
+    for name, own in keywords.items():
+        if "part" in own and "keep" not in {*modes[name].defaults, *topology.modes.get(name, {})}:
+            own.setdefault("keep", _HALF)
+    return keywords
 
 
 def flag(name: str) -> str:

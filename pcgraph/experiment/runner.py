@@ -3,22 +3,28 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pcgraph import defaults, language
 from pcgraph.data import Dataset, Encoding
 from pcgraph.distributed import Peers
-from pcgraph.errors import UsageError
-from pcgraph.experiment import sourcing, splits
-from pcgraph.experiment.choice import choose_modes, mode_keywords
-from pcgraph.experiment.folder import RunFolder
-from pcgraph.experiment.options import RunOptions, flag
+from pcgraph.errors import PCGraphError, UsageError
+from pcgraph.experiment import provenance, splits
+from pcgraph.experiment.options import RunOptions, flag, mode_keywords
+from pcgraph.experiment.run_folder import RunFolder
+from pcgraph.learning.checkpoints import require_same_run
 from pcgraph.learning.history import Callback, Epoch
-from pcgraph.modes import answering
-from pcgraph.modes.needs import OF_TRAINED_ITEMS
-from pcgraph.modes.outcome import Items, Outcome
+from pcgraph.model import container
+from pcgraph.modes import choose_modes, mode_of
+from pcgraph.modes.items import Items
+from pcgraph.modes.outcome import Outcome
 from pcgraph.network import Network
+from pcgraph.system.files import WriteError
 from pcgraph.system.paths import is_saved_model
 from pcgraph.topology import Topology
 from pcgraph.trainer import OnEpoch, Trainer
@@ -26,27 +32,27 @@ from pcgraph.trainer import OnEpoch, Trainer
 _log = logging.getLogger("pcgraph")
 _OF_TRAINING = ("epochs", "eval_every", "target", "trace", "validate")
 
-Source = str | os.PathLike[str] | Topology
+Model = str | os.PathLike[str] | Topology
 OnMode = Callable[[str], object]
 
 
 class Run:
     """Making a Run finds the mistakes in what was asked; `train` and `answers` do the work."""
 
-    def __init__(self, source: Source, options: RunOptions, peers: Peers | None = None) -> None:
+    def __init__(self, source: Model, options: RunOptions, peers: Peers | None = None) -> None:
         self.source, self.options, self.peers = source, options, peers
         self.history: list[Epoch] = []
         self.outcomes: dict[str, Outcome] = {}
         self.trainer: Trainer | None = None
-        self._settled = False
+        self._agreed = False
         if not isinstance(source, Topology) and is_saved_model(source):
             self.net, self.modes, self.items = self._open(Path(source))
         else:
             self.net, self.modes, self.items = self._build()
             self.trainer = Trainer(self.net, peers=peers)
-        self.items.test = splits.first(self.items.test, options.test_items, "--test-items")
+        self._take_samples()
         self._keywords = mode_keywords(self.net.topology, self.modes, options)
-        self._rehearse()
+        self._check_modes()
 
     @property
     def leads(self) -> bool:
@@ -57,12 +63,27 @@ class Run:
     def metrics(self) -> dict[str, dict[str, Any]]:
         return {mode: outcome.metrics for mode, outcome in self.outcomes.items()}
 
-    def answer(self, mode: str, **keywords: Any) -> Outcome:
-        return answering.answer(self.net, mode, self.items, **self._keywords[mode] | keywords)
+    @property
+    def columns(self) -> list[tuple[str, str]]:
+        """What became of each column of a table."""
+        return self.net.encoding.describe() if self.net.encoding else []
+
+    def answer(self, name: str, **keywords: Any) -> Outcome:
+        """Answer one of the run's modes. The keywords override the file's `mode` line."""
+        assert self.net.encoding is not None
+        mode = mode_of(self.net.topology, name)
+        query = self.net.query(name, **self._keywords[name] | keywords)
+        outcome = mode.answer(query, self.net.encoding, self.items)
+        for group in mode.read_groups(query):
+            neurons = self.net.topology.group(group).names
+            for key, names in {"names": neurons, "columns": query.column_names(group)}.items():
+                if names:
+                    outcome.arrays[f"{group}.{key}"] = np.array(names)
+        return outcome
 
     def train(self, callbacks: Iterable[Callback | OnEpoch] = (), **saving: Any) -> None:
         """Fit the network, unless it is a saved one. Takes `checkpoint` and `resume`."""
-        if self._settle_training(True) and self.trainer is not None:
+        if self._agree_to_train(True) and self.trainer is not None:
             hooks, settings = [self._evaluate, *callbacks], self.trainer.settings
             # Where all of the training is one batch, its steps are the only curve there is.
             trace = self.options.trace or (settings.batch, settings.epochs) == ("full", 1)
@@ -72,18 +93,62 @@ class Run:
 
     def answers(self, on_mode: OnMode | None = None) -> Iterator[tuple[str, Outcome]]:
         """Answer one mode after another, and keep each in `outcomes`."""
-        self._settle_training(False)
+        self._agree_to_train(False)
         for mode in self.modes:
             if on_mode is not None:
                 on_mode(mode)
             self.outcomes[mode] = self.answer(mode)
             yield mode, self.outcomes[mode]
 
-    def _settle_training(self, trains: bool) -> bool:
-        """The other processes wait for the leader's word, as a resumed run may be past training."""
-        if self.peers is None or self._settled:
+    def record_in(
+        self,
+        folder: RunFolder,
+        callbacks: Iterable[Callback | OnEpoch],
+        on_mode: OnMode | None = None,
+    ) -> None:
+        """Train and answer, writing each result as soon as there is one."""
+        if folder.model.exists():
+            tensors, saved = container.read(folder.model)
+            require_same_run(folder.model, saved, self.net.description())
+            self.net.restore(tensors)
+        if folder.metrics.exists():
+            _log.info("%s had finished, and stays as it is", folder.path)
+            self.outcomes = dict(self.answers(on_mode))
+            return
+        _log.addHandler(folder.log)
+        try:
+            folder.log.write("resume" if folder.resumed else "start", **self._summary())
+            if not folder.model.exists():
+                hooks = [folder.log, *callbacks]
+                self.train(hooks, checkpoint=folder.checkpoint, resume=folder.resumed)
+                folder.write_curves(self.history)
+                self.net.save(folder.model)
+            folder.checkpoint.unlink(missing_ok=True)
+            for mode, outcome in self.answers(on_mode):
+                folder.write_outcome(mode, outcome, self.items)
+            folder.write_metrics(self.metrics)
+            folder.log.write("end")
+        except (PCGraphError, KeyboardInterrupt) as error:
+            with suppress(WriteError):
+                folder.log.write("stop", cause=str(error) or "interrupted")
+            raise
+        finally:
+            _log.removeHandler(folder.log)
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "modes": self.modes,
+            "options": {key: own for key, own in vars(self.options).items() if own is not None},
+            "train": self.trainer and asdict(self.trainer.settings),
+            "columns": dict(self.columns),
+        }
+
+    def _agree_to_train(self, trains: bool) -> bool:
+        """The leader tells the other processes, once, since a resumed run may be past training."""
+        if self.peers is None or self._agreed:
             return trains
-        self._settled = True
+        self._agreed = True
         return self.peers.from_leader(trains)
 
     def _evaluate(self, trainer: Trainer, epoch: Epoch) -> None:
@@ -102,49 +167,57 @@ class Run:
 
     def _build(self) -> tuple[Network, list[str], Items]:
         options, topology = self.options, self._topology()
-        asked = options.asked_modes
         train, test = splits.training_data(options, labelled=topology.label is not None)
         encoding = Encoding.fit(train, topology.groups.values(), options.target)
         topology = self._topology(encoding.shapes)
-        modes = choose_modes(topology, asked, encoding)
+        modes = choose_modes(topology, options.asked_modes, encoding)
         for line in (*topology.notes, *defaults.advice(topology)):
             _log.warning("%s", line)
 
-        net = Network(topology, **options.engine)
-        trained = splits.first(train, options.items, "--items") or train
-        net.encoding, net.trained_on = encoding, sourcing.record(trained, test, options)
-        return net, modes, Items(trained, test)
+        net, items = Network(topology, **options.engine), Items(train, test)
+        net.encoding, net.trained_on = encoding, provenance.record_of(items, encoding, options)
+        return net, modes, items
 
     def _open(self, path: Path) -> tuple[Network, list[str], Items]:
-        options = self.options
+        options, asked = self.options, self.options.asked_modes
         for name in _OF_TRAINING:
             if getattr(options, name) not in (None, False):
                 raise UsageError(f"{flag(name)} has no effect: a saved model is not trained again")
         net = Network.load(path, params=options.params, **options.engine)
-        asked = options.asked_modes
-        of_trained = {"all", "generate", *OF_TRAINED_ITEMS}
-        needs_trained = bool(of_trained & set(asked)) if asked else net.topology.label is None
-        items = sourcing.saved_items(net.trained_on, options, needs_trained)
-        items.trained = splits.first(items.trained, options.items, "--items")
-        net.encoding = net.encoding or _encoding_of_pixels(net.topology, items.need_test())
-        modes = choose_modes(net.topology, asked, net.encoding)
-        if items.trained is None and "all" in asked:
-            for mode in (mode for mode in OF_TRAINED_ITEMS if mode in modes):
-                _log.warning("skipping %s: %s", mode, items.absence)
-                modes.remove(mode)
-        return net, modes, items
+        if net.encoding is None:
+            items = provenance.saved_items(None, None, options, with_trained=False)
+            net.encoding = _encoding_of_pixels(net.topology, items.need_test())
+        names = choose_modes(net.topology, asked, net.encoding)
+        modes = {name: mode_of(net.topology, name) for name in names}
+        with_trained = any(mode.uses_trained_items for mode in modes.values())
+        items = provenance.saved_items(net.trained_on, net.encoding, options, with_trained)
+        for name, mode in modes.items() if items.trained is None and "all" in asked else ():
+            if not mode.uses_test_items:
+                _log.warning("skipping %s: %s", name, items.absence)
+                names.remove(name)
+        return net, names, items
 
-    def _rehearse(self) -> None:
-        """Meet now what would otherwise fail only after the training."""
+    def _take_samples(self) -> None:
+        """Apply `test_items` and, for a saved model, `items`; by default with its training seed."""
+        items, options, record = self.items, self.options, self.net.trained_on
+        seed = (record.seed if record else 0) if options.seed is None else options.seed
+        if items.trained is not None and self.trainer is None:
+            rows = splits.chosen_rows(items.trained, options, "items", seed)
+            items.trained = items.trained if rows is None else items.trained.take(rows)
+        if items.test is not None:
+            rows = splits.chosen_rows(items.test, options, "test_items", seed)
+            if rows is not None:
+                items.test = items.test.take(rows)
+                items.held_out = None if items.held_out is None else items.held_out[rows]
+
+    def _check_modes(self) -> None:
+        """Raise now the errors that would otherwise come only after the training."""
         assert self.net.encoding is not None
-        for mode in self.modes:
-            clamp = self.net.query(mode, **self._keywords[mode]).task["clamp"]
-            if mode in OF_TRAINED_ITEMS:
-                self.items.need_trained()
-            elif mode != "generate":
-                self.net.encoding.encode(self.items.need_test(), slice(1), clamp)
-            elif examples := self.items.trained or self.items.test:
-                self.net.encoding.encode(examples, slice(1))
+        for name in self.modes:
+            clamp = self.net.query(name, **self._keywords[name]).task["clamp"]
+            mode = mode_of(self.net.topology, name)
+            if (dataset := mode.source_items(self.items)) is not self.items.trained and dataset:
+                self.net.encoding.encode(dataset, slice(1), clamp)
 
 
 def _encoding_of_pixels(topology: Topology, items: Dataset) -> Encoding:
@@ -160,7 +233,7 @@ def _encoding_of_pixels(topology: Topology, items: Dataset) -> Encoding:
 
 
 def run(
-    source: Source,
+    source: Model,
     *,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
@@ -179,5 +252,5 @@ def run(
         job.outcomes = dict(job.answers())
     else:
         with RunFolder.claim(Path(out), resume) as folder:
-            folder.record(job, callbacks)
+            job.record_in(folder, callbacks)
     return job

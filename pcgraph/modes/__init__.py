@@ -1,1 +1,63 @@
-"""Asking a network: which modes it can answer, its items in chunks, and what is hidden."""
+"""The modes: each clamps some data, relaxes the network, reads an answer and scores it.
+
+A mode is one file with a subclass of `Mode`, and one line in `MODES`. Nothing here imports torch.
+"""
+
+import logging
+
+from pcgraph.data import Encoding
+from pcgraph.errors import UsageError, unknown
+from pcgraph.modes import classify, complete, custom, denoise, generate, predict, recall
+from pcgraph.modes.mode import Mode
+from pcgraph.topology import Topology
+
+MODES: dict[str, Mode] = {
+    "classify": classify.Classify(),
+    "predict": predict.Predict(),
+    "generate": generate.Generate(),
+    "recall": recall.Recall(),
+    "complete": complete.Complete(),
+    "denoise": denoise.Denoise(),
+}
+"""A run that names no mode takes the first of these that its network can answer."""
+
+
+def mode_names(topology: Topology) -> list[str]:
+    """The built-in modes, then the file's own."""
+    return list(dict.fromkeys([*MODES, *topology.modes]))
+
+
+def mode_of(topology: Topology, name: str) -> Mode:
+    if name in MODES:
+        return MODES[name]
+    if name not in topology.modes:
+        raise UsageError(unknown("mode", name, mode_names(topology)))
+    return custom.Custom(topology, name)
+
+
+def obstacle(topology: Topology, name: str, encoding: Encoding | None) -> str | None:
+    """Why the mode cannot be answered, or None if it can."""
+    return mode_of(topology, name).obstacle(topology, encoding)
+
+
+def require(topology: Topology, name: str, encoding: Encoding | None) -> None:
+    if reason := obstacle(topology, name, encoding):
+        raise UsageError(f"cannot answer the mode {name}: {reason}")
+
+
+def choose_modes(topology: Topology, asked: list[str], encoding: Encoding) -> list[str]:
+    """The modes of a run: those in `asked`, which may hold "all", or else the first possible."""
+    for name in asked:
+        if name != "all":
+            require(topology, name, encoding)
+    if asked and "all" not in asked:
+        return asked
+    names = [n for n in mode_names(topology) if not mode_of(topology, n).is_redundant(encoding)]
+    reasons = {name: obstacle(topology, name, encoding) for name in names}
+    possible = [name for name in names if not reasons[name]]
+    if not possible:
+        require(topology, names[0], encoding)
+    for name in names if asked else ():
+        if reasons[name]:
+            logging.getLogger("pcgraph").warning("skipping %s: %s", name, reasons[name])
+    return possible if asked else possible[:1]

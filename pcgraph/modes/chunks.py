@@ -29,7 +29,7 @@ class Chunk:
         mask = np.broadcast_to(shown.reshape(-1, *shape[1:]), shape)
         self.known[group] = mask & self.known.get(group, True)
 
-    def with_gaps(self, group: str) -> np.ndarray:
+    def with_missing(self, group: str) -> np.ndarray:
         """The values of `group`, with NaN where they are unknown."""
         return np.where(self.known.get(group, True), self.values[group], np.nan)
 

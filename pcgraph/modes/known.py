@@ -1,5 +1,6 @@
 """Which entries of one group are known: by a caller's mask, or a part of each item."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import floor, prod
 from typing import Any
@@ -13,16 +14,24 @@ from pcgraph.data.scaling import as_image_layout
 from pcgraph.errors import UsageError
 from pcgraph.topology import Group
 
+Shape = tuple[int, ...]
+
 
 class Known:
-    """One boolean mask for all items, or one an item."""
+    """One boolean mask for all items, or one an item. A table's may have an entry a column."""
 
-    def __init__(self, known: Any, group: Group, image_shape: tuple[int, ...] | None) -> None:
+    def __init__(
+        self, known: Any, group: Group, image_shape: Shape | None, column_sizes: Sequence[int]
+    ) -> None:
         self.group, self._image_shape = group, image_shape
         mask = as_array(known, "known")
         if mask.dtype != bool:
             raise UsageError(f"known must be boolean, not {mask.dtype}")
-        self._given = mask.shape
+        self._given, self._item = mask.shape, list(group.known_shape)
+        if column_sizes:
+            self._item = [len(column_sizes)]
+            if mask.shape[-1:] == (len(column_sizes),):
+                mask = mask.repeat(column_sizes, axis=-1)
         fitting = (image_shape, group.shape, (group.size,))
         layouts = (as_image_layout(each, image_shape) for each in (mask[None], mask))
         self._masks = next((each for each in layouts if each.shape[1:] in fitting), None)
@@ -30,7 +39,7 @@ class Known:
     def at(self, rows: slice, total: int) -> np.ndarray:
         """The masks [1 or n, size] of the items at `rows` of `total`."""
         if self._masks is None or len(self._masks) not in (1, total):
-            item = list(self.group.known_shape)
+            item = self._item
             raise UsageError(
                 f"known has the shape {list(self._given)}; for '{self.group.name}' it must be "
                 f"{item}, or {[total, *item]} for a mask an item"
@@ -61,17 +70,26 @@ class Known:
 
 
 class Part(Known):
-    """A share `keep` of each item: whole rows of it, or random pixels. Ask for items in order."""
+    """A share `keep` of each item: rows of an image, random pixels, or columns of a table.
+
+    Items must be asked for in order.
+    """
 
     def __init__(
-        self, group: Group, image_shape: tuple[int, ...] | None, keep: float, part: str, seed: int
+        self,
+        group: Group,
+        image_shape: Shape | None,
+        column_sizes: Sequence[int],
+        keep: float,
+        part: str,
+        seed: int,
     ) -> None:
         self.group, self._image_shape = group, image_shape
-        shape = image_shape or group.known_shape
+        shape = (len(column_sizes),) if column_sizes else image_shape or group.known_shape
         places = prod(shape[:2]) if part == "random" else shape[0]
-        self._shown = (np.arange(places) < floor(keep * places + 0.5))[
-            :: -1 if part == "bottom" else 1
-        ]
+        shown = np.arange(places) < floor(keep * places + 0.5)
+        self._shown = shown[::-1] if part == "bottom" else shown
+        self._sizes = column_sizes or group.size // places
         # One stream, drawn item by item, so that the size of a chunk changes no mask.
         self._random = np.random.default_rng([seed, 1]) if part == "random" else None
 
@@ -79,7 +97,7 @@ class Part(Known):
         masks = self._shown[None]
         if self._random is not None:
             masks = self._random.permuted(np.tile(masks, (len(range(total)[rows]), 1)), axis=1)
-        return np.repeat(masks, self.group.size // len(self._shown), axis=1)
+        return np.repeat(masks, self._sizes, axis=1)
 
     def encode(self, encoding: Encoding, items: Dataset, rows: slice, masks: np.ndarray) -> Any:
         """These items are whole, and are scaled as they were in training: all together."""

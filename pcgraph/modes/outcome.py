@@ -1,4 +1,4 @@
-"""What a mode takes and what it gives."""
+"""A mode's answers, metrics and picture."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,34 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcgraph.data import Dataset
-from pcgraph.errors import DataError
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURED_ITEMS = 40
-
-
-@dataclass
-class Items:
-    """The trained and the test items. A saved model may lack either, for the reason `absence`."""
-
-    trained: Dataset | None
-    test: Dataset | None
-    absence: str = "none were given"
-
-    def need_trained(self) -> Dataset:
-        if self.trained is None:
-            raise DataError(
-                f"this mode needs the items that the model was trained on: {self.absence}"
-            )
-        return self.trained
-
-    def need_test(self) -> Dataset:
-        if self.test is None:
-            raise DataError(f"this mode needs test items: {self.absence}")
-        return self.test
 
 
 @dataclass
@@ -43,6 +19,8 @@ class Outcome:
     metrics: dict[str, Any]
     draw: Callable[[ModuleType, str], "Figure"]
     """Takes `pcgraph.pictures` and a title, so that only a picture waits for matplotlib."""
+    predictions: np.ndarray | None = None
+    """A row for each test item, to be written as predictions.csv."""
 
     @property
     def headline(self) -> dict[str, float]:
@@ -56,15 +34,6 @@ class Outcome:
         return self.draw(pictures, f"{mode}: {scores}" if scores else mode)
 
 
-def squared_errors(answer: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The mean squared error of each item over its cells that are not NaN; NaN if all are."""
-    squares = np.square(answer - truth).reshape(len(answer), -1)
-    present = ~np.isnan(squares)
-    with np.errstate(invalid="ignore"):
-        return squares.sum(axis=1, dtype=np.float64, where=present) / present.sum(axis=1)
-
-
-def mean(name: str, values: np.ndarray) -> dict[str, float]:
-    """The metric `name` as the mean of the values that are not NaN; none if there are none."""
-    present = values[~np.isnan(values)]
-    return {name: float(present.mean())} if len(present) else {}
+def with_baseline(scores: dict[str, Any], baseline: dict[str, float]) -> dict[str, Any]:
+    """The metrics of a mode: its scores, and those of the trivial answer."""
+    return scores | {"baseline": baseline} if scores else {}

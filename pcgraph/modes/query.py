@@ -1,86 +1,74 @@
-"""One mode of one network, with its settings resolved."""
+"""One mode of one network with its settings: encoding items, relaxing, and decoding answers."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
-from pcgraph import defaults
-from pcgraph.data import as_dataset
-from pcgraph.errors import UsageError
-from pcgraph.model.circuit import Circuit
+from pcgraph.data import Dataset, Encoding, as_dataset
+from pcgraph.data.arrays import as_array
 from pcgraph.modes.chunks import Chunk, Units, chunks, has_fields
-from pcgraph.modes.cues import adding_noise, repeating
 from pcgraph.modes.known import Known, Part
-from pcgraph.solvers.inference import infer
-from pcgraph.solvers.result import Result
 from pcgraph.topology import Topology, options
 
-_TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds", "samples")
-_TAKEN = {
-    **dict.fromkeys(("classify", "predict", "recall", "complete"), ("clamp", "keep", "part")),
-    "generate": ("samples",),
-    "denoise": ("noise", "rounds"),
-}
+TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds", "samples")
+"""The settings that make the cue and the answer. All others go to the solver."""
 _MOST_ITEMS = 1000
 _MOST_VALUES = 8_000_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class QuerySettings:
     task: Mapping[str, Any]
-    solving: Mapping[str, Any]
+    solver: Mapping[str, Any]
     """The keywords of `infer`."""
-    with_gaps: Mapping[str, Any]
+    solver_if_missing: Mapping[str, Any]
     """What replaces some of them for an item whose input is partly unknown."""
     batch: int
     """The number of items in a chunk."""
-    watch: Callable[[Result], object] | None = None
-    """Is shown each relaxation."""
+    watch: Callable[[Any], object] | None
+    """Is called with the Result of each relaxation."""
 
     @classmethod
     def of(
         cls,
         topology: Topology,
-        mode: str,
-        batch: int | None = None,
-        watch: Callable[[Result], object] | None = None,
-        **keywords: Any,
-    ) -> "Settings":
-        settings = defaults.mode_settings(topology, mode, **keywords)
-        for key in (keywords.keys() & _TASK_KEYS).difference(_TAKEN.get(mode, _TASK_KEYS)):
-            raise UsageError(f"'{key}' has no effect in the mode {mode}")
-        if mode == "generate" and settings.get("samples", 1) > 1:
-            if settings.setdefault("solver", "langevin") != "langevin":
-                raise UsageError(f"all samples would be alike under solver={settings['solver']}")
-            if settings.get("steps") == 0:  # a sweep has no noise
-                del settings["steps"]
-        with_gaps = {}
-        if mode in ("classify", "predict"):
-            gapped = defaults.mode_settings(topology, mode, gaps=True, **keywords)
-            with_gaps = {key: value for key, value in gapped.items() if value != settings.get(key)}
+        settings: Mapping[str, Any],
+        if_missing: Mapping[str, Any],
+        batch: int | None,
+        watch: Callable[[Any], object] | None,
+    ) -> "QuerySettings":
         if batch is None:
             neurons = sum(group.size for group in topology.groups.values())
             batch = min(_MOST_ITEMS, max(1, _MOST_VALUES // neurons))
         return cls(
-            {key: settings.get(key) for key in _TASK_KEYS},
-            {key: value for key, value in settings.items() if key not in _TASK_KEYS},
-            with_gaps,
+            {key: settings.get(key) for key in TASK_KEYS},
+            {key: value for key, value in settings.items() if key not in TASK_KEYS},
+            {key: value for key, value in if_missing.items() if value != settings.get(key)},
             options.count(batch, "batch"),
             watch,
         )
 
 
 class Query:
-    """Items go in as the user wrote them; chunks and answers are in the neurons' own units."""
+    """Items go in as the user wrote them; chunks and answers are in the neurons' own units.
 
-    def __init__(self, circuit: Circuit, units: Units, settings: Settings) -> None:
-        self.circuit, self.units, self.topology = circuit, units, circuit.topology
+    `infer` is the network's method of that name, and `seed` draws the masks and noise of cues.
+    """
+
+    def __init__(
+        self,
+        topology: Topology,
+        units: Units,
+        settings: QuerySettings,
+        infer: Callable[..., Any],
+        seed: int,
+    ) -> None:
+        self.topology, self.units, self._settings = topology, units, settings
         self.input, self.label = units.input or "", units.label or ""
-        self.task, self._solving, self._batch = settings.task, settings.solving, settings.batch
-        self._with_gaps, self._watch = settings.with_gaps, settings.watch
+        self.task, self.batch = settings.task, settings.batch
+        self._infer, self._seed = infer, seed
 
     def inputs(self, items: Any) -> dict[str, Any]:
         """An array is the input's. Named fields feed `clamp`, or all groups but the label."""
@@ -92,79 +80,103 @@ class Query:
 
     def chunks(self, items: Mapping[str, Any], known: Any = None) -> Iterator[Chunk]:
         """The items of each group. `known` is a mask of the inputs."""
-        if known is not None:
-            group = self.topology.group(self.input)
-            known = Known(known, group, self.units.image_shape(self.input))
-        return chunks(self.units, items, self._batch, known)
+        mask = None if known is None else Known(known, *self._input_layout())
+        return chunks(self.units, items, self.batch, mask)
 
     def cues(self, items: Mapping[str, Any], known: Any = None) -> Iterator[Chunk]:
         """As `chunks`, but without `known` the settings `keep` and `part` say what is shown."""
         keep = self.task["keep"]
         if known is not None or keep in (None, 1) or self.input not in items:
             return self.chunks(items, known)
-        group, layout = self.topology.group(self.input), self.units.image_shape(self.input)
-        part = Part(group, layout, keep, self.task["part"] or "top", self.circuit.seed)
-        return chunks(self.units, items, self._batch, part)
+        part = Part(*self._input_layout(), keep, self.task["part"] or "top", self._seed)
+        return chunks(self.units, items, self.batch, part)
 
-    def noisy(self, feed: Iterator[Chunk]) -> Iterator[Chunk]:
-        """Add `noise` to the inputs, as a share of their range."""
+    def noisy(self, cues: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Add Gaussian noise to the inputs. Its deviation is `noise` times their range."""
         low, high = self.topology.group(self.input).range
-        deviation = self.task["noise"] * (high - low)
-        return adding_noise(feed, self.input, deviation, self.circuit.seed)
+        deviation, random = (
+            self.task["noise"] * (high - low),
+            np.random.default_rng([self._seed, 2]),
+        )
+        for cue in cues:
+            values = cue.values[self.input]
+            noise = deviation * random.standard_normal(values.shape, np.float32)
+            cue.values[self.input] = values + noise
+            yield cue
 
-    def read(self, chunk: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
-        """Clamp the chunk, relax, and read the prediction of each of `groups`."""
-        known, position = chunk.known or None, chunk.rows.start
+    def truth(self, group: str, dataset: Dataset) -> np.ndarray:
+        """The data's own values for `group`, with NaN where they are missing."""
+        return np.concatenate([each.with_missing(group) for each in self.chunks({group: dataset})])
+
+    def relax(self, given: Mapping[str, Any], **keywords: Any) -> Any:
+        result = self._infer(given, **{**self._settings.solver, **keywords})
+        if self._settings.watch is not None:
+            self._settings.watch(result)
+        return result
+
+    def read(self, cue: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
+        """Clamp the cue and relax; read a sensory group's prediction, or a latent one's values."""
+        known, position = cue.known or None, cue.rows.start
 
         def relaxed(**keywords: Any) -> dict[str, np.ndarray]:
-            result = self._infer(
-                chunk.values, known=known, read=groups, position=position, **keywords
-            )
-            return {group: _prediction(result, group) for group in groups}
+            result = self.relax(cue.values, known=known, read=groups, position=position, **keywords)
+            return {
+                group: prediction(result, group)
+                if self.topology.group(group).sensory
+                else _as_floats(result.values[group])
+                for group in groups
+            }
 
-        if not self._with_gaps or self.input not in chunk.known:
+        if not self._settings.solver_if_missing or self.input not in cue.known:
             return relaxed()
-        # Item by item, so that an answer does not depend on the gaps of others in its chunk.
-        whole = chunk.known[self.input].reshape(len(chunk.values[self.input]), -1).all(axis=1)
-        answers = relaxed(**self._with_gaps)
+        # Whole items keep their own settings, so that no answer depends on the rest of its chunk.
+        whole = cue.known[self.input].reshape(len(cue.values[self.input]), -1).all(axis=1)
+        answers = relaxed(**self._settings.solver_if_missing)
         for group, answer in relaxed().items() if whole.any() else ():
             answers[group][whole] = answer[whole]
         return answers
 
-    def answers(self, feed: Iterable[Chunk], group: str) -> np.ndarray:
-        return np.concatenate([self.read(chunk, [group])[group] for chunk in feed])
+    def answers(self, cues: Iterable[Chunk], group: str) -> np.ndarray:
+        return np.concatenate([self.read(cue, [group])[group] for cue in cues])
 
-    def generated(self, labels: Any) -> np.ndarray:
-        """The input that each label predicts, `samples` times over."""
-        feed = repeating(self.chunks({self.label: labels}), self.task["samples"] or 1, self._batch)
-        return self.answers(feed, self.input)
+    def decode(self, group: str, values: np.ndarray) -> np.ndarray:
+        """In the data's units or columns. Latent groups have none, and classes stay scores."""
+        encoding = self._encoding_of(group)
+        if encoding is None:
+            return values.reshape(len(values), *self.topology.group(group).known_shape)
+        return (encoding.decode_columns if self.is_mixed(group) else encoding.decode)(group, values)
 
-    def filled(self, chunk: Chunk) -> np.ndarray:
-        """The inputs, with the network's prediction where they are unknown."""
-        values = chunk.values[self.input]
-        if self.input not in chunk.known:
-            return values
-        guess = self.read(chunk, [self.input])[self.input]
-        return np.where(chunk.known[self.input], values, guess.reshape(values.shape))
+    def column_sizes(self, group: str) -> Sequence[int]:
+        """How many neurons each column takes; empty if the group holds no table."""
+        encoding = self._encoding_of(group)
+        return (encoding and encoding.column_sizes(group)) or ()
 
-    def cleaned(self, chunk: Chunk) -> np.ndarray:
-        """Clamp nothing: start each round from the inputs that the round before predicted."""
-        values = np.nan_to_num(chunk.with_gaps(self.input))
-        for number in range(self.task["rounds"]):
-            position = chunk.rows.start + (number << 40)  # each round has noise of its own
-            result = self._infer(
-                {}, read=[self.input], start={self.input: values}, position=position
-            )
-            values = _prediction(result, self.input)
-        return values
+    def column_names(self, group: str) -> Sequence[str]:
+        encoding = self._encoding_of(group)
+        return encoding.codecs[group].fields if encoding and self.column_sizes(group) else ()
 
-    def _infer(self, given: Mapping[str, Any], **keywords: Any) -> Result:
-        result = infer(self.circuit, given, **{**self._solving, **keywords})
-        if self._watch is not None:
-            self._watch(result)
-        return result
+    def is_mixed(self, group: str) -> bool:
+        """Whether the group holds a table with words, booleans or dates."""
+        encoding, sizes = self._encoding_of(group), self.column_sizes(group)
+        if encoding is None or not sizes:
+            return False
+        return bool(encoding.decode_columns(group, np.zeros((1, sum(sizes)))).dtype == object)
+
+    def _encoding_of(self, group: str) -> Encoding | None:
+        """The encoding, if it has units for `group`."""
+        if not isinstance(self.units, Encoding) or group not in self.units.codecs:
+            return None
+        return None if group == self.label and self.units.classes else self.units
+
+    def _input_layout(self) -> tuple[Any, Any, Sequence[int]]:
+        group = self.input
+        return self.topology.group(group), self.units.image_shape(group), self.column_sizes(group)
 
 
-def _prediction(result: Result, group: str) -> np.ndarray:
-    values = result.prediction(group)
-    return (values if values.dtype == torch.float64 else values.float()).numpy(force=True)
+def prediction(result: Any, group: str) -> np.ndarray:
+    return _as_floats(result.prediction(group))
+
+
+def _as_floats(tensor: Any) -> np.ndarray:
+    values = as_array(tensor, "the answer")
+    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)

@@ -1,72 +1,74 @@
-"""recall, complete and denoise: restore inputs from a part, or from noise."""
+"""What the modes share whose answer is a restored input: its arrays, scores and picture."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from pcgraph.data import Dataset, Encoding
 from pcgraph.modes.chunks import Chunk
-from pcgraph.modes.outcome import PICTURED_ITEMS, Items, Outcome, mean, squared_errors
+from pcgraph.modes.items import Items
+from pcgraph.modes.mode import Mode
+from pcgraph.modes.outcome import PICTURED_ITEMS, Outcome, with_baseline
 from pcgraph.modes.query import Query
+from pcgraph.modes.scoring import comparable, item_errors, mean_metric, scaled_errors
 
+# The largest mean squared error of each grade, on a scale of 0 to 1.
 _GRADES = {"correct": 0.01, "excellent": 0.005}
 
 
-def recall(query: Query, encoding: Encoding, items: Items) -> Outcome:
-    return _from_a_part(query, encoding, items.need_trained(), graded=True)
+class Restoration(Mode):
+    """A mode that restores trained items tests a memory, so each of its answers is also graded."""
 
+    infers_input = uses_trained_items = True
 
-def complete(query: Query, encoding: Encoding, items: Items) -> Outcome:
-    return _from_a_part(query, encoding, items.need_test(), graded=False)
+    def cues(self, query: Query, encoding: Encoding, dataset: Dataset) -> Iterator[Chunk]:
+        raise NotImplementedError
 
+    def restored(self, query: Query, cue: Chunk) -> np.ndarray:
+        raise NotImplementedError
 
-def denoise(query: Query, encoding: Encoding, items: Items) -> Outcome:
-    trained = items.need_trained()
-    cues = query.noisy(query.chunks({query.input: trained}))
-    return _restore(query, encoding, trained, cues, query.cleaned, graded=True)
+    def baseline(self, query: Query, cue: Chunk, mean: np.ndarray) -> np.ndarray:
+        """The cue itself, with the training mean where it is unknown."""
+        values = cue.values[query.input]
+        return np.where(cue.known.get(query.input, True), values, mean.reshape(values.shape[1:]))
 
+    def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
+        dataset, group = self.source_items(items), query.input
+        assert dataset is not None
+        mean, images = items.training_mean(encoding, group), np.empty(0)
+        errors = np.empty((2, 2, len(dataset)))  # of answer and baseline; in units and scaled
+        shown = defaultdict(list)
+        cues = self.cues(query, encoding, dataset)
+        for whole, cue in zip(query.chunks({group: dataset}), cues, strict=True):
+            values, truth = self.restored(query, cue), whole.with_missing(group)
+            decoded = query.decode(group, values)
+            if not images.size:
+                images = np.empty((len(dataset), *decoded.shape[1:]), decoded.dtype)
+            images[cue.rows] = decoded
+            for own, guess in zip(errors, (values, self.baseline(query, cue, mean)), strict=True):
+                own[:, cue.rows] = item_errors(query, group, guess, truth)
+                if encoding.image_shape(group) is None:
+                    own[1, cue.rows] = scaled_errors(query, group, guess, truth)
+            if cue.rows.start < PICTURED_ITEMS:
+                rows = {"cue": cue.with_missing(group), "answer": values, "original": truth}
+                for name, neurons in rows.items():
+                    shown[name].append(comparable(query, group, neurons[:PICTURED_ITEMS]))
 
-def _from_a_part(query: Query, encoding: Encoding, items: Dataset, graded: bool) -> Outcome:
-    clamp = query.task["clamp"]
-    labelled = encoding.has_labels(items) and (clamp is None or query.label in clamp)
-    cues = query.cues(query.inputs(items) | ({query.label: items} if labelled else {}))
-    return _restore(query, encoding, items, cues, query.filled, graded)
+        scored, counts = slice(None), {"items": len(dataset)}
+        if self.uses_test_items:
+            scored, counts = items.scored, items.test_counts()  # type: ignore[assignment]
+        positions = np.arange(len(dataset)) if dataset.positions is None else dataset.positions
+        pictured = {name: np.concatenate(parts) for name, parts in shown.items()}
+        columns = query.column_names(group)
+        return Outcome(
+            {"images": images, "positions": positions},
+            with_baseline(*(self._scores(*own[:, scored]) for own in errors)) | counts,
+            lambda pictures, title: pictures.comparison(title, **pictured, columns=columns),
+        )
 
-
-def _restore(
-    query: Query,
-    encoding: Encoding,
-    items: Dataset,
-    cues: Iterator[Chunk],
-    restored: Callable[[Chunk], np.ndarray],
-    graded: bool,
-) -> Outcome:
-    group = query.input
-    images, errors, graded_errors = np.empty(0), np.empty(len(items)), np.empty(len(items))
-    low, high = query.topology.group(group).range
-    shown: dict[str, list[np.ndarray]] = {"original": [], "cue": []}
-    for whole, cue in zip(query.chunks({group: items}), cues, strict=True):
-        values, true_values = restored(cue), whole.with_gaps(group)
-        answer, original = encoding.decode(group, values), encoding.decode(group, true_values)
-        if not images.size:
-            images = np.empty((len(items), *answer.shape[1:]), answer.dtype)
-        images[cue.rows], errors[cue.rows] = answer, squared_errors(answer, original)
-        graded_errors[cue.rows] = errors[cue.rows]
-        if encoding.image_shape(group) is None:  # the grades' bounds are for a scale of 0 to 1
-            graded_errors[cue.rows] = squared_errors(values, true_values) / (high - low) ** 2
-        if cue.rows.start < PICTURED_ITEMS:
-            shown["original"].append(original)
-            shown["cue"].append(encoding.decode(group, cue.with_gaps(group)))
-
-    metrics = mean("mse", errors)
-    if graded:
-        metrics |= {
-            grade: float(np.mean(graded_errors <= bound)) for grade, bound in _GRADES.items()
-        }
-    positions = np.arange(len(items)) if items.positions is None else items.positions
-    pictured = {name: np.concatenate(parts)[:PICTURED_ITEMS] for name, parts in shown.items()}
-    return Outcome(
-        {"images": images, "positions": positions},
-        metrics | {"items": len(items)},
-        lambda pictures, title: pictures.comparison(title, images[:PICTURED_ITEMS], **pictured),
-    )
+    def _scores(self, errors: np.ndarray, scaled: np.ndarray) -> dict[str, Any]:
+        grades = {} if self.uses_test_items else _GRADES
+        shares = {grade: float(np.mean(scaled <= bound)) for grade, bound in grades.items()}
+        return mean_metric("mse", errors) | shares

@@ -8,23 +8,26 @@ from matplotlib.figure import Figure
 
 from pcgraph.pictures.canvas import canvas, plain
 
-_COLUMNS = 10
+_TILES_ACROSS = 10
 _MOST_TILES = 100
 _MOST_LINES = 40
+_MOST_HEADINGS = 16
 _UNKNOWN = (0.55, 0.70, 0.90)
 
 
-def gallery(title: str, items: np.ndarray, names: Sequence[object]) -> Figure:
-    """Show each item with its name."""
+def gallery(
+    title: str, items: np.ndarray, names: Sequence[object], columns: Sequence[str] = ()
+) -> Figure:
+    """Show each item with its name. `columns` are the headings of a table."""
     if not _are_images(items):
-        return _heat_maps(title, {"": items}, names)
+        return _heat_maps(title, {"": items}, columns, names)
     items = items[:_MOST_TILES]
-    columns = min(len(items), _COLUMNS)
-    rows = -(-len(items) // columns)
-    with canvas(title, max(4.5, 0.4 + columns), 0.5 + 1.2 * rows) as figure:
+    across = min(len(items), _TILES_ACROSS)
+    rows = -(-len(items) // across)
+    with canvas(title, max(4.5, 0.4 + across), 0.5 + 1.2 * rows) as figure:
         for row, axes in enumerate(figure.subplots(rows, squeeze=False)[:, 0]):
-            shown = slice(row * columns, (row + 1) * columns)
-            axes.imshow(_strip(_coloured(items[shown]), columns), extent=_extent(items, columns))
+            shown = slice(row * across, (row + 1) * across)
+            axes.imshow(_strip(_coloured(items[shown]), across), extent=_extent(items, across))
             captions = [plain(name, longest=12) for name in names[shown]]
             axes.set_xticks(np.arange(len(captions)) + 0.5, captions)
             axes.set_yticks([])
@@ -34,25 +37,29 @@ def gallery(title: str, items: np.ndarray, names: Sequence[object]) -> Figure:
 
 
 def comparison(
-    title: str, answer: np.ndarray, original: np.ndarray | None, cue: np.ndarray | None = None
+    title: str,
+    answer: np.ndarray,
+    original: np.ndarray | None,
+    cue: np.ndarray | None = None,
+    columns: Sequence[str] = (),
 ) -> Figure:
     """Show the first few cues (NaN where unknown), answers and originals, and the difference."""
     rows = {"cue": cue, "answer": answer, "original": original}
     shown = {name: items[:_MOST_LINES] for name, items in rows.items() if items is not None}
     if not _are_images(answer):
-        return _heat_maps(title, shown)
-    columns = min(len(answer), _COLUMNS)
-    tiles = {name: _coloured(items[:columns]) for name, items in shown.items()}
+        return _heat_maps(title, shown, columns)
+    across = min(len(answer), _TILES_ACROSS)
+    tiles = {name: _coloured(items[:across]) for name, items in shown.items()}
     if original is not None:
         difference = np.abs(tiles["answer"] - tiles["original"]).mean(axis=-1)
         tiles["difference"] = colormaps["inferno"](difference)[..., :3]
-    with canvas(title, max(6, 1.4 + 0.9 * columns), 0.5 + 0.9 * len(tiles)) as figure:
+    with canvas(title, max(6, 1.4 + 0.9 * across), 0.5 + 0.9 * len(tiles)) as figure:
         axes = figure.subplots()
         axes.imshow(
-            np.concatenate([_strip(row, columns) for row in tiles.values()]),
-            extent=_extent(answer, columns, len(tiles)),
+            np.concatenate([_strip(row, across) for row in tiles.values()]),
+            extent=_extent(answer, across, len(tiles)),
         )
-        height = _extent(answer, columns)[2]
+        height = _extent(answer, across)[2]
         axes.set_yticks((np.arange(len(tiles)) + 0.5) * height, list(tiles))
         axes.set_xticks([])
         axes.tick_params(length=0)
@@ -70,20 +77,23 @@ def _coloured(images: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(rgb).any(axis=-1, keepdims=True), _UNKNOWN, rgb)
 
 
-def _strip(tiles: np.ndarray, columns: int) -> np.ndarray:
-    """Lay coloured images side by side with white between them, filled out to `columns`."""
+def _strip(tiles: np.ndarray, across: int) -> np.ndarray:
+    """Lay coloured images side by side with white between them, filled out to `across`."""
     gap = max(1, tiles.shape[2] // 28)
-    padding = ((0, columns - len(tiles)), (gap, gap), (gap, gap), (0, 0))
+    padding = ((0, across - len(tiles)), (gap, gap), (gap, gap), (0, 0))
     return np.hstack(list(np.pad(tiles, padding, constant_values=1)))
 
 
-def _extent(images: np.ndarray, columns: int, rows: int = 1) -> tuple[float, float, float, float]:
+def _extent(images: np.ndarray, across: int, rows: int = 1) -> tuple[float, float, float, float]:
     """Coordinates in which an image is one unit wide."""
-    return 0, columns, rows * images.shape[1] / images.shape[2], 0
+    return 0, across, rows * images.shape[1] / images.shape[2], 0
 
 
 def _heat_maps(
-    title: str, panels: Mapping[str, np.ndarray], names: Sequence[object] = ()
+    title: str,
+    panels: Mapping[str, np.ndarray],
+    columns: Sequence[str],
+    names: Sequence[object] = (),
 ) -> Figure:
     tables = {
         name: np.ma.masked_invalid(items.reshape(len(items), -1)[:_MOST_LINES])
@@ -101,8 +111,12 @@ def _heat_maps(
             shades = colormaps["inferno" if name == "difference" else "gray"]
             shades = shades.with_extremes(bad=_UNKNOWN)
             axes.imshow(table, shades, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-            axes.set(title=name, xlabel="feature")
+            axes.set_title(name)
             axes.locator_params(integer=True)
+            if 0 < len(columns) <= _MOST_HEADINGS:
+                axes.set_xticks(range(len(columns)), map(plain, columns), rotation=90)
+            else:
+                axes.set_xlabel("column" if columns else "feature")
         if len(names):
             captions = [plain(name) for name in names[:_MOST_LINES]]
             row[0].set_yticks(range(len(captions)), captions)

@@ -32,8 +32,8 @@ def test_what_a_hidden_column_holds_changes_nothing():
     table = pd.DataFrame({"kind": list("abcabc"), "size": range(6), "cost": range(0, 60, 10)})
     net = pcgraph.Network(pcgraph.parse(BIDIRECTIONAL, shapes={"image": (5,), "label": (2,)}))
     pcgraph.Trainer(net, epochs=1).fit(table, np.arange(6) % 2)
-    known = np.array([True, True, True, False, True])
+    known = np.array([True, False, True])
     for junk in JUNK:
         filled = net.complete(table.assign(size=junk), known=known)
-        assert filled.equal(net.complete(table, known=known))
-        np.testing.assert_allclose(filled[:, 4], table["cost"], atol=1e-4)
+        assert filled.tolist() == net.complete(table, known=known).tolist()
+        np.testing.assert_allclose(filled[:, 2].astype(float), table["cost"], atol=1e-4)

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import pcgraph
+from pcgraph.modes import MODES
+from pcgraph.topology import options
 from tests.app.samples import FEED_FORWARD, RESTORING, STEPS, WORDS, network, stripes, trained
 
 IMAGES, LABELS = stripes(103, seed=1)
@@ -22,9 +24,13 @@ def test_describing_a_network_does_not_import_torch():
     code = (
         "import sys, pcgraph; pcgraph.parse('sensory a[2]\\nrecurrent a'); "
         "pcgraph.Builder, pcgraph.Topology, pcgraph.PCGraphError, pcgraph.Callback; "
-        "sys.exit('torch' in sys.modules)"
+        "import pcgraph.modes; sys.exit(bool({'torch', 'matplotlib'} & sys.modules.keys()))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_language_knows_the_modes_of_the_table():
+    assert set(options.MODES) == set(MODES)
 
 
 def test_every_export_exists_and_nothing_else():
@@ -109,6 +115,32 @@ def test_the_size_of_a_chunk_changes_no_answer(net, batch):
         (net.denoise, {"noise": 0.2}),
     ]:
         torch.testing.assert_close(task(IMAGES, batch=batch, **keywords), task(IMAGES, **keywords))
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float32])
+def test_a_dark_item_is_answered_alike_in_any_chunk(net, kind):
+    x = np.concatenate([IMAGES[:3], IMAGES[:1] // 200, IMAGES[:1] // 20]).astype(kind)
+    together = net.complete(x, known=TOP)
+    np.testing.assert_allclose(together[4, :3], x[4, :3] / 255, atol=1e-6)
+    for items, batch in [(x, 1), (x, 2), (pcgraph.data.as_dataset(x), 1)]:
+        torch.testing.assert_close(net.complete(items, known=TOP, batch=batch), together)
+
+
+def test_a_state_dict_brings_the_encoding_and_the_trained_items(net, tmp_path):
+    torch.save(torch.nn.Sequential(net).state_dict(), tmp_path / "state.pt")
+    other = network(seed=1)
+    torch.nn.Sequential(other).load_state_dict(torch.load(tmp_path / "state.pt", weights_only=True))
+    assert other.classify(IMAGES).tolist() == WORDS[LABELS].tolist()
+    assert other.trained_on == net.trained_on
+
+
+def test_a_state_dict_of_weights_alone_keeps_the_encoding_or_says_that_there_is_none(net, caplog):
+    weights = {name: own for name, own in net.state_dict().items() if name != "_extra_state"}
+    twin = copy.deepcopy(net)
+    twin.load_state_dict(weights)
+    assert (twin.classify(IMAGES).tolist(), caplog.text) == (WORDS[LABELS].tolist(), "")
+    network().load_state_dict(weights)
+    assert "holds no encoding" in caplog.text
 
 
 def test_a_copy_answers_with_its_own_weights(net):

@@ -36,6 +36,13 @@ def test_each_modes_file_and_metrics(pcg):
     rmse = errors(np.load("out/generate.npz")["images"], means).mean() ** 0.5
     assert metrics["generate"]["rmse"] == pytest.approx(rmse, rel=1e-4)
     assert rmse < 0.15
+    mean = TRAIN.mean(axis=0) / 255
+    baselines = {mode: own.pop("baseline") for mode, own in metrics.items()}
+    assert baselines["generate"]["rmse"] == pytest.approx(errors(mean, means).mean() ** 0.5)
+    filled = np.where(np.arange(6)[:, None] < 3, TEST / 255, mean)
+    assert baselines["complete"]["mse"] == pytest.approx(errors(filled, TEST).mean())
+    noisy = np.clip(TRAIN / 255 + np.random.default_rng(0).normal(0, 0.2, TRAIN.shape), 0, 1)
+    assert baselines["denoise"]["mse"] == pytest.approx(errors(noisy, TRAIN).mean(), rel=0.1)
     for mode, originals in [("recall", TRAIN), ("complete", TEST), ("denoise", TRAIN)]:
         images = np.load(f"out/{mode}.npz")["images"]
         assert images.shape == originals.shape
@@ -66,7 +73,7 @@ def test_shuffling_the_test_labels_changes_the_score_but_no_prediction(pcg):
     [("", [0, 1, 2]), ("--keep 0.3", [0, 1]), ("--keep 0.7 --part bottom", [2, 3, 4, 5])],
 )
 def test_recall_shows_whole_rows_and_the_label(pcg, options, rows):
-    pcg(f"run both.pct --mode recall {DATA} --items 20 --out out {options}")
+    pcg(f"run both.pct --mode recall {DATA} --items 20 --first --out out {options}")
     known = np.zeros((6, 6), bool)
     known[rows] = True
     net = pcgraph.Network.load("out/model.safetensors")
@@ -113,9 +120,24 @@ def test_a_files_own_mode(pcg):
     net = pcgraph.Network.load("out/model.safetensors")
     result = net.infer({"label": np.eye(3)[TEST_LABELS]}, **STEPS)
     saved = np.load("out/file.npz")
-    np.testing.assert_allclose(saved["hidden"], result.prediction("hidden"), atol=1e-5)
+    np.testing.assert_allclose(saved["hidden"], result.values["hidden"], atol=1e-5)
     np.testing.assert_allclose(saved["image"], result.prediction("image").clamp(0, 1), atol=1e-5)
     assert metrics["file"]["mse"] == pytest.approx(errors(saved["image"], TEST).mean(), rel=1e-4)
+    baseline = errors(TRAIN.mean(axis=0) / 255, TEST).mean()
+    assert metrics["file"]["baseline"]["mse"] == pytest.approx(baseline)
+
+
+def test_a_latent_group_with_a_prior_is_read_as_it_relaxed_and_with_its_names():
+    text = "sensory x (bias=false)\nneurons z[2] (prior=normal, activation=identity, "
+    text += 'names=["AVAL", "AVAR"])\nz -> x\n'
+    text += "mode code (clamp=[x], read=[z], tolerance=1e-9)"
+    topology = pcgraph.parse(text, shapes={"x": (6, 6)})
+    data = {"data": pcgraph.data.as_dataset(TRAIN), "test_data": pcgraph.data.as_dataset(TEST)}
+    done = pcgraph.run(topology, mode="code", epochs=0, **data)
+    w = done.net.get_weight("z", "x").numpy()
+    ridge = np.linalg.solve(w.T @ w + np.eye(2), w.T @ TEST.reshape(103, 36).T / 255).T
+    np.testing.assert_allclose(done.outcomes["code"].arrays["z"], ridge, atol=2e-3)
+    assert done.outcomes["code"].arrays["z.names"].tolist() == ["AVAL", "AVAR"]
 
 
 @pytest.mark.parametrize(("clamp", "message"), [("[]", "clamp"), ("[hidden]", "hidden")])
@@ -148,7 +170,7 @@ def test_103_items_give_the_same_at_any_batch(pcg):
     first, *others = [pcg(f"{line} --test-batch {n} --out {n}").metrics for n in (1, 32, 200)]
     for other in others:
         assert other["classify"] == first["classify"]
-        assert other["complete"] == pytest.approx(first["complete"], rel=1e-5)
+        assert other["complete"]["mse"] == pytest.approx(first["complete"]["mse"], rel=1e-5)
     assert pcg(f"{line} --set mode.complete.steps=0").metrics["complete"] != first["complete"]
     assert "takes only train.* and mode.*, not 'width'" in pcg(f"{line} --set width=3").err
     assert len(rows_of("1/predictions.csv")) == 103
@@ -222,6 +244,7 @@ def test_a_table_is_recalled_in_its_units_and_graded_whatever_they_are(pcg):
     for unit in (1, 1000):
         np.savetxt("table.csv", table * unit, delimiter=",", header="a,b,c,d", comments="")
         scores[unit] = pcg(f"run memory.pct --data table.csv --out {unit} --json").metrics["recall"]
+        del scores[unit]["baseline"]
     mse = np.mean((np.load("1000/recall.npz")["images"] - 1000 * table) ** 2)
     assert scores[1000] == pytest.approx(scores[1] | {"mse": mse}, rel=1e-2)
     assert scores[1000]["correct"] > 0.5
@@ -266,6 +289,7 @@ def test_a_run_from_python_writes_nothing(pcg):
         ("both.pct --mode recall --part left", "unknown part 'left'"),
         ("both.pct --noise 0.1", "--noise has no effect on the mode classify"),
         ("both.pct --items 0", "--items must be a whole number"),
+        ("both.pct --first", "--first has no effect"),
         ("both.pct --backend fast", "backend"),
         ("both.pct --device abacus", "abacus"),
         ("both.pct --out train.npz", "is a file"),

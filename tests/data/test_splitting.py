@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pcgraph.data import as_dataset, split
+from pcgraph.data.splitting import sample_rows
 
 
 def labelled(labels):
@@ -33,6 +34,24 @@ def test_the_seed_decides_and_the_first_items_are_mixed():
 def test_real_labels_are_tested_over_their_whole_range():
     _, test = split(labelled(np.arange(100) + 0.5))
     assert np.bincount((test.labels // 10).astype(int)).tolist() == [2] * 10
+
+
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.floats(0, 1), st.integers(0, 99))
+def test_a_sample_has_its_size_and_each_class_its_share(sizes, share, seed):
+    labels = np.repeat(["", *"abcde"][: len(sizes)], sizes)
+    count = max(1, int(share * len(labels)))
+    rows = sample_rows(labelled(labels), count, seed)
+    assert len(rows) == count
+    assert np.all(np.diff(rows) > 0)
+    _, taken = np.unique(labels[rows], return_counts=True)
+    assert len(taken) == min(count, len(sizes))
+    if count >= len(sizes):
+        assert np.all(np.abs(taken - count * np.array(sizes) / len(labels)) < len(sizes))
+
+
+def test_a_sample_of_real_labels_covers_their_range():
+    rows = sample_rows(labelled(np.arange(100) + 0.5), 10)
+    assert (rows // 10).tolist() == list(range(10))
 
 
 def test_items_without_a_label_are_trained_on():
