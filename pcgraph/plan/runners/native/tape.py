@@ -12,6 +12,7 @@ from torch import Tensor
 from pcgraph.plan.runners.native.assembler import INT32, VOID, WORD, Kernel, Register
 from pcgraph.plan.runners.native.buffers import Buffer
 from pcgraph.plan.runners.native.compiler import compiled
+from pcgraph.plan.runners.native.crowding import crowding
 from pcgraph.plan.runners.processor import openmp
 
 # How a call divides a buffer: its tasks, and the stride between them. None if they overlap.
@@ -122,6 +123,7 @@ class Tape:
                 for first, end in pairwise(cuts)
             ]
         )
+        self._divided = any(tasks > 1 for _, tasks, _, _ in self._calls)
         self._player, self._address = _player(1), self._stretches.ctypes.data
 
     def point(self, position: int, tensor: Tensor, offset: int = 0) -> None:
@@ -129,6 +131,7 @@ class Tape:
         self._words[position] = tensor.data_ptr() + offset
 
     def play(self, times: int, threads: int) -> None:
+        threads = crowding.threads(threads) if self._divided else 1
         if not self._interludes:
             self._stretches[0, 0], times = times, 1
         for _ in range(times):
