@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from pcgraph.plan import nodes
 from pcgraph.plan.products import product
-from pcgraph.plan.program import assemble
-from pcgraph.plan.runners import make_runner
+from tests.plan import watching
+from tests.plan.watching import needs_onednn, on_onednn, runner_for, running_on, threads
 
 
 @st.composite
@@ -19,24 +19,51 @@ def axes(draw):
     return size, range(start, draw(st.integers(start + 1, size)))
 
 
-@pytest.mark.parametrize("kernels", ["auto", "torch"])
-@pytest.mark.parametrize("rounded", [False, True])
-@pytest.mark.parametrize("transposed", [False, True])
-@settings(max_examples=25)
-@given(axes(), axes(), st.sampled_from([1, 33, 70]))
-def test_a_block_of_a_matrix(kernels, rounded, transposed, down, across, batch):
-    shape, rows, columns = (down[0], across[0]), down[1], across[1]
+def assert_block_is_right(shape, rows, columns, batch, *, transposed, rounded=False):
     random = torch.Generator().manual_seed(0)
     matrix = torch.randn(shape, generator=random)
     x = torch.randn(batch, shape[not transposed], generator=random)
     leaves = nodes.stored(matrix), shape, nodes.given("x", x.shape[1])
     node = product(*leaves, transposed=transposed, rounded=rounded, rows=rows, columns=columns)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PCGRAPH_KERNELS", kernels)
-        found = make_runner(assemble({"y": node}), batch, x).run(0, 1, {"x": x})["y"]
+    found = runner_for(node, batch)(x=x)
     if rounded:
         matrix, x = matrix.bfloat16(), x.bfloat16()
     block = np.zeros(shape)
     block[np.ix_(rows, columns)] = matrix.double().numpy()[np.ix_(rows, columns)]
     expected = x.double().numpy() @ (block if transposed else block.T)
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=4e-3 if rounded else 0)
+
+
+blocks = given(axes(), axes(), st.sampled_from([1, 33, 70]), st.booleans(), st.integers(1, 3))
+
+
+@pytest.mark.parametrize("kernels", watching.RUNNERS)
+@blocks
+def test_a_block_of_a_matrix(kernels, down, across, batch, transposed, count):
+    shape, (rows, columns) = zip(down, across, strict=True)
+    with running_on(kernels), threads(count):
+        assert_block_is_right(shape, rows, columns, batch, transposed=transposed)
+
+
+@pytest.mark.parametrize("kernels", watching.ROUNDING_RUNNERS)
+@settings(max_examples=50)
+@blocks
+def test_a_block_in_bfloat16(kernels, down, across, batch, transposed, count):
+    shape, (rows, columns) = zip(down, across, strict=True)
+    with running_on(kernels, rounded=True), threads(count):
+        assert_block_is_right(shape, rows, columns, batch, transposed=transposed, rounded=True)
+
+
+def test_an_empty_block_is_zero():
+    leaves = nodes.stored(torch.ones(3, 2)), (3, 2), nodes.given("x", 2)
+    assert product(*leaves, rows=range(0)) == product(*leaves, columns=range(2, 2)) == 0
+
+
+@needs_onednn
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("rows", [range(300), range(50, 250)])
+@pytest.mark.parametrize("columns", [range(400), range(200, 400)])
+def test_onednn_gets_no_slices(transposed, rows, columns):
+    with on_onednn() as operands:
+        assert_block_is_right((300, 400), rows, columns, 64, transposed=transposed)
+    assert all(each.is_contiguous() or each.T.is_contiguous() for each in operands)

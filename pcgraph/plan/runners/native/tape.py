@@ -1,7 +1,8 @@
 """A tape is a list of kernel calls that PyTorch's OpenMP threads play without Python."""
 
-import ctypes
 from collections.abc import Callable, Iterable
+from ctypes import CFUNCTYPE, c_uint, c_void_p
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,8 +21,7 @@ Division = tuple[int, int] | None
 
 # Adam's moments decay into denormal numbers, which some processors handle very slowly.
 _FLUSH_DENORMALS = 0x8040
-_PARALLEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
-_parallel = _PARALLEL(("GOMP_parallel", openmp()))
+_Parallel = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, c_uint)
 
 
 @compiled
@@ -124,7 +124,8 @@ class Tape:
             ]
         )
         self._divided = any(tasks > 1 for _, tasks, _, _ in self._calls)
-        self._player, self._address = _player(1), self._stretches.ctypes.data
+        self._on_threads = partial(_Parallel(("GOMP_parallel", openmp())), _player(1))
+        self._address = self._stretches.ctypes.data
 
     def point(self, position: int, tensor: Tensor, offset: int = 0) -> None:
         """Supply an operand. The caller has checked `tensor`, and keeps it while the tape plays."""
@@ -135,7 +136,7 @@ class Tape:
         if not self._interludes:
             self._stretches[0, 0], times = times, 1
         for _ in range(times):
-            _parallel(self._player, self._address, threads, 0)
+            self._on_threads(self._address, threads, 0)
             for index, (_, function) in enumerate(self._interludes, 1):
                 function()
-                _parallel(self._player, self._address + 24 * index, threads, 0)
+                self._on_threads(self._address + 24 * index, threads, 0)
