@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
 from time import perf_counter
 from typing import Any
 
@@ -21,7 +22,7 @@ from benchmarks.sides.harness import Figures
 ROOT = Path(__file__).resolve().parent.parent
 Spec = Mapping[str, Any]
 """A job as its side reads it. `side` names a module of `benchmarks.sides`, `kind` a function."""
-_VALIDATION_SHARE = 6
+_VALIDATION_PARTS = 6  # the last of these parts is held out
 
 
 class JobError(Exception):
@@ -37,14 +38,14 @@ class Bench:
     quick: bool = False
     validate: bool = False
     failures: list[str] = field(default_factory=list)
-    posed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @cached_property
     def data(self) -> str:
         """A folder with the data set as plain arrays, which every side loads in the same way."""
         train, test = pcgraph.data.load(self.source)
         if self.validate:
-            cut = len(train) - len(train) // _VALIDATION_SHARE
+            cut = len(train) - len(train) // _VALIDATION_PARTS
             train, test = train.take(slice(cut)), train.take(slice(cut, None))
         for part, items in {"train": train, "test": test}.items():
             np.save(self.scratch / f"{part}-x", items.fields["input"].reshape(len(items), 784))
@@ -57,7 +58,9 @@ class Bench:
         python = rivals.python(self.environment) if rival else sys.executable
         job = json.dumps({"data": self.data, "products": "float32", **spec})
         module, environment = f"benchmarks.sides.{spec['side']}", spec.get("environment", {})
-        seconds, output = execute(python, "-m", module, job, **environment)
+        # Only a timed launch may find compiled code from the one before, as its rivals do.
+        cache = str(self.scratch) if spec["kind"] == "launch" else mkdtemp(dir=self.scratch)
+        seconds, output = execute(python, "-m", module, job, PCGRAPH_CACHE=cache, **environment)
         return {"process_s": seconds, **json.loads(output.splitlines()[-1])}
 
     def in_turn(self, specs: Mapping[str, Spec], rounds: int | None = None) -> dict[str, Figures]:

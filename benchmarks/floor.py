@@ -1,4 +1,4 @@
-"""The floor of a job: its matrix products alone, at the speed of a large float32 product."""
+"""A job's floor is the least time it could take: its products alone, at the machine's best rate."""
 
 from itertools import pairwise
 
@@ -6,13 +6,13 @@ from benchmarks.bench import Spec
 from benchmarks.sides.problem import Problem
 
 
-def _relaxing(sources: int, targets: int, steps: int, *, folds: bool = False) -> int:
-    """Multiplications a sample, there and back from free sources.
+def _relaxing(sources: int, targets: int, steps: int, *, gram: bool = False) -> int:
+    """Multiplications for one sample, to predict from free sources and send the errors back.
 
-    A target that is clamped, or that feeds nothing, `folds`: one product with W'W does for both.
+    With `gram`, the target is clamped or feeds nothing, so one product with W'W does both.
     """
     direct = 2 * sources * targets * steps
-    return min(direct, sources * sources * steps + 2 * sources * targets) if folds else direct
+    return min(direct, sources * sources * steps + 2 * sources * targets) if gram else direct
 
 
 def training_flops(job: Spec) -> int:
@@ -30,7 +30,7 @@ def training_flops(job: Spec) -> int:
         return 2 * job["batch"] * steps * (2 * weights + sum(a * b for a, b in others))
     count = 2 * weights + sum(_relaxing(a, b, steps) for a, b in others)
     if job["down"]:
-        count += 2 * weights + _relaxing(first[1], 784, steps, folds=True)
+        count += 2 * weights + _relaxing(first[1], 784, steps, gram=True)
         count += sum(_relaxing(b, a, steps) for a, b in others[:-1])
     return 2 * job["batch"] * count
 
@@ -43,5 +43,5 @@ def query_flops(problem: Problem, items: int, steps: int) -> int:
         sources = sum(
             split.sizes[source] for source in feeding if (source, target) in split.weights
         )
-        count += _relaxing(sources, split.sizes[target], steps, folds=target not in feeding)
+        count += _relaxing(sources, split.sizes[target], steps, gram=target not in feeding)
     return 2 * items * count

@@ -24,31 +24,31 @@ ASSEMBLY = {
 
 @dataclass(frozen=True)
 class Query:
-    posing: Spec
+    preparation: Spec
     items: int
     steps: int
     repeats: int
 
 
 QUERIES = {
-    "w5 query": Query(ASSEMBLY | {"kind": "pose_assembly", "batches": 80}, 500, 100, repeats=1),
-    "w6 query": Query({"kind": "pose_generator"}, 100, 200, repeats=3),
-    "recall": Query({"kind": "pose_memory"}, 100, 200, repeats=3),
+    "w5 query": Query(ASSEMBLY | {"kind": "prepare_assembly", "batches": 80}, 500, 100, repeats=1),
+    "w6 query": Query({"kind": "prepare_generator"}, 100, 200, repeats=3),
+    "recall": Query({"kind": "prepare_memory"}, 100, 200, repeats=3),
 }
 
 
-def pose(bench: Bench, name: str) -> dict[str, Any]:
+def prepare(bench: Bench, name: str) -> dict[str, Any]:
     """The query's job, with the `energy` at its start. Its network is trained once a run."""
-    if name not in bench.posed:
+    if name not in bench.prepared:
         query = QUERIES[name]
         job = {
             "problem": str(bench.scratch / name),
             "items": query.items // (10 if bench.quick else 1),
             "repeats": query.repeats,
         }
-        energy = bench.run({**query.posing, **job, "side": "ours"})["energy"]
-        bench.posed[name] = job | {"kind": "query", "steps": query.steps, "energy": energy}
-    return bench.posed[name]
+        energy = bench.run({**query.preparation, **job, "side": "ours"})["energy"]
+        bench.prepared[name] = job | {"kind": "query", "steps": query.steps, "energy": energy}
+    return bench.prepared[name]
 
 
 def ours(job: Spec) -> dict[str, Spec]:

@@ -55,14 +55,14 @@ def _timed_training(job: Job, text: str, **settings: Any) -> tuple[Network, Figu
     return net, figures | {"ready_s": building / 1e3 + figures["first_s"]}
 
 
-def _swept(job: Job, net: Network, count: int | None = None) -> Figures:
+def _test_score(job: Job, net: Network, count: int | None = None) -> Figures:
     x, classes = harness.held_out(job, count)
     return harness.score(net.infer({"x": x}, steps=0, read=["y"]).values["y"], classes)
 
 
 def chain(job: Job) -> Figures:
     net, figures = _timed_training(job, _chain(job))
-    return figures | _swept(job, net, job.tests)
+    return figures | _test_score(job, net, job.tests)
 
 
 def assembly(job: Job) -> Figures:
@@ -78,10 +78,10 @@ def launch(job: Job) -> Figures:
     trainer.begin(harness.batch_count(job))
     for x, y in harness.batches(job):
         trainer.step({"x": x, "y": y})
-    return _swept(job, net)
+    return _test_score(job, net)
 
 
-def _pose(job: Job, net: Network, cue: dict, truth: tuple | None = None) -> Figures:
+def _save_query(job: Job, net: Network, cue: dict, truth: tuple | None = None) -> Figures:
     """Save a query as a model for this side, and as plain arrays for the rivals."""
     groups, edges = net.topology.groups, net.topology.edges
     ends = [(edge.source, edge.target) for edge in edges]
@@ -99,30 +99,30 @@ def _pose(job: Job, net: Network, cue: dict, truth: tuple | None = None) -> Figu
     return {"energy": problem.energy(problem.joined(zeros))}
 
 
-def pose_assembly(job: Job) -> Figures:
+def prepare_assembly(job: Job) -> Figures:
     net, _ = _timed_training(job, _assembly(job), start="zeros")
     x, classes = harness.held_out(job, job.items)
-    return _pose(job, net, {"x": x}, ("y", classes))
+    return _save_query(job, net, {"x": x}, ("y", classes))
 
 
-def pose_generator(job: Job) -> Figures:
+def prepare_generator(job: Job) -> Figures:
     text = f"""
         sensory x[3072]
         neurons top[512] (activation=identity), hidden[512] (activation=tanh)
         top -> hidden -> x (init={0.5 / 512**0.5})
     """
     cue = np.random.default_rng(0).standard_normal((job.items, 1536), np.float32)
-    return _pose(job, network(job, text), {"x": cue})
+    return _save_query(job, network(job, text), {"x": cue})
 
 
-def pose_memory(job: Job) -> Figures:
+def prepare_memory(job: Job) -> Figures:
     net = network(job, "sensory x[784]\nneurons pool[200] (activation=tanh)\nassembly x, pool")
     x = 2 * harness.pixels(harness.items(job, "train")[0][: job.items]) - 1
     Trainer(net, rule="cpc", steps=400).step({"x": x})
-    return _pose(job, net, {"x": x[:, :392]}, ("x", x))
+    return _save_query(job, net, {"x": x[:, :392]}, ("x", x))
 
 
-def _asker(job: Job, problem: Problem) -> Callable[..., Result]:
+def _querier(job: Job, problem: Problem) -> Callable[..., Result]:
     net = Network.load(f"{job.problem}.safetensors", products=job.products)
     given, known = {}, {}
     for group, cue in problem.cue.items():
@@ -136,7 +136,7 @@ def _asker(job: Job, problem: Problem) -> Callable[..., Result]:
 def query(job: Job) -> Figures:
     """Gradient descent if the job has a step size, and else the default solver."""
     problem = Problem.load(job.problem)
-    ask, settings = _asker(job, problem), {"steps": job.steps} if job.steps else {}
+    ask, settings = _querier(job, problem), {"steps": job.steps} if job.steps else {}
     if job.step_size:
         settings.update(solver="gd", step_size=job.step_size)
     return problem.measure(lambda: ask(**settings).values, job.repeats)
@@ -144,11 +144,18 @@ def query(job: Job) -> Figures:
 
 def fewest_steps(job: Job) -> Figures:
     problem = Problem.load(job.problem)
-    ask = _asker(job, problem)
+    ask = _querier(job, problem)
     return {"steps": fewest(lambda n: problem.energy(ask(steps=n).values) <= job.goal, _MOST_STEPS)}
 
 
 if __name__ == "__main__":
     harness.serve(
-        chain, assembly, launch, query, fewest_steps, pose_assembly, pose_generator, pose_memory
+        chain,
+        assembly,
+        launch,
+        query,
+        fewest_steps,
+        prepare_assembly,
+        prepare_generator,
+        prepare_memory,
     )

@@ -45,7 +45,7 @@ def launch(bench: Bench) -> Iterator[Table]:
     specs = {rivals.NAMES[job["side"]]: job for job in _RIVALS} | ours(_RECIPE)
     if bench.quick:
         specs = {name: {**job, "batches": 50} for name, job in specs.items()}
-    # The first launch fills the rival's compilation cache, and is not counted against it.
+    # The first launch fills each side's compilation cache, and is reported apart.
     first, sides = bench.in_turn(specs, rounds=1), bench.in_turn(specs)
     bench.expect_accuracy("launch", sides, _QUICK_GOAL if bench.quick else _GOAL)
     best = min(figures["process_s"] for name, figures in sides.items() if name not in PRODUCTS)

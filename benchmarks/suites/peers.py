@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 from benchmarks import floor, rivals
 from benchmarks.bench import Bench, Spec
-from benchmarks.jobs import ASSEMBLY, CHAIN, FABRICPC, PCX, PRODUCTS, UNROLLED, ours, pose
+from benchmarks.jobs import ASSEMBLY, CHAIN, FABRICPC, PCX, PRODUCTS, UNROLLED, ours, prepare
 from benchmarks.sides.problem import Problem
 from benchmarks.table import Table
 
@@ -62,7 +62,7 @@ def peers(bench: Bench) -> Iterator[Table]:
         sides = compare(name, job, floor.training_flops(job), rival)
         bench.expect_accuracy(name, sides, least)
     for name, (step_size, others) in _QUERIES.items():
-        job = pose(bench, name) | {"step_size": step_size}
+        job = prepare(bench, name) | {"step_size": step_size}
         flops = floor.query_flops(Problem.load(job["problem"]), job["items"], job["steps"])
         sides = compare(name, job, flops, *others)
         theirs = sides["rival"]["energy"]

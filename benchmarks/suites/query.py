@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import geometric_mean
 
 from benchmarks.bench import Bench
-from benchmarks.jobs import PCX, QUERIES, pose
+from benchmarks.jobs import PCX, QUERIES, prepare
 from benchmarks.table import Table
 
 _NOTE = (
@@ -22,7 +22,7 @@ def query(bench: Bench) -> Iterator[Table]:
     table.notes.append(_NOTE)
     ratios = Table("How many times faster pcgraph gets there")
     for name in QUERIES:
-        job = pose(bench, name)
+        job = prepare(bench, name)
         tuned = bench.run(job | PCX | {"kind": "tune"})
         own = job | {"side": "ours", "step_size": None, "goal": tuned["goal"]}
         specs = {
