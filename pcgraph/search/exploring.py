@@ -135,8 +135,8 @@ class _Explorer:
     trials_left: float
 
     def __post_init__(self) -> None:
-        self._setup, folder = self.scheduler.workers.setup, self.scheduler.folder
-        self._state = Exploration(seed=self._setup.asked.seed or 0, folder=folder and folder.path)  # type: ignore[arg-type]
+        self._setup = self.scheduler.workers.setup
+        self._state = Exploration(seed=self._setup.asked.seed or 0, folder=self.scheduler.path)
         self._random = Random(self._state.seed)
         self._best: Sketch | None = None
         self._seen: set[Sketch] = set()

@@ -38,6 +38,10 @@ class Scheduler:
     _running: dict[Future, Job] = field(default_factory=dict)
     _deaths: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def path(self) -> Path | None:
+        return self.folder.path if self.folder else None
+
     def is_new(self, job: Job) -> bool:
         """Whether it has neither ended nor begun."""
         return job.key not in self.trials and all(job.key != j.key for j in self._running.values())

@@ -88,9 +88,7 @@ def sweep(
             metrics.require_metrics(trial, scores)
             report(trial, len(scheduler.trials), total)
         rows = [Row.of(jobs, scheduler.trials) for jobs in points]
-        result = Sweep(
-            axes, scores, rows, folder=scheduler.folder.path if scheduler.folder else None
-        )
+        result = Sweep(axes, scores, rows, folder=scheduler.path)
         _conclude(result, setup, topology_at)
     return result
 

@@ -173,9 +173,8 @@ class RayWorkers(Workers):
         del self._running[future]
         if isinstance(error, errors.RayTaskError):
             raise error.cause from error
-        if isinstance(
-            error, errors.WorkerCrashedError | errors.NodeDiedError | errors.OutOfMemoryError
-        ):
+        deaths = errors.WorkerCrashedError, errors.NodeDiedError, errors.OutOfMemoryError
+        if isinstance(error, deaths):
             raise WorkerDied
         return future.result()
 

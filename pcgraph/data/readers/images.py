@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from pcgraph.data.readers.pixels import read_images
 from pcgraph.errors import DataError
 
 _log = logging.getLogger("pcgraph")
+_NO_CLASSES = {"images", "unknown", "unlabeled", "unlabelled"}  # around unlabelled test images
 
 Tree = dict[Path, tuple[str, ...]]
 """For each image, the folders that lead to it from some folder above."""
@@ -51,8 +53,8 @@ def read_parts(files: Sequence[Path], folder: Path, name: str) -> Parts:
     for part, tree in divided.items():
         classes = _subfolders(trees.get("train", {}))
         trees[part] = _without_strays(_unwrapped(tree, classes), name)
-    first, *_ = counts = [len(tree) for tree in trees.values()]
-    images = read_images([path for tree in trees.values() for path in tree], name, sized_by=first)
+    counts = [len(tree) for tree in trees.values()]
+    images = read_images([*chain(*trees.values())], name, sized_by=counts[0])
     return {
         part: _dataset(tree, pixels, name)
         for (part, tree), pixels in zip(trees.items(), np.split(images, counts[:-1]), strict=True)
@@ -83,7 +85,7 @@ def _unwrapped(tree: Tree, classes: Collection[str] = ()) -> Tree:
     if len(names) != 1 or not names.isdisjoint(classes):
         return tree
     holds_folders = 2 * sum(len(folders) > 1 for folders in tree.values()) > len(tree)
-    if holds_folders or classes or part_names(names):
+    if holds_folders or part_names(names) or (classes and names <= _NO_CLASSES):
         return _unwrapped({path: folders[1:] for path, folders in tree.items()}, classes)
     return tree
 
