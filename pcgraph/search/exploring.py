@@ -13,7 +13,7 @@ from pcgraph import language
 from pcgraph.data import Encoding
 from pcgraph.errors import TopologyError, UsageError
 from pcgraph.experiment.splits import training_data
-from pcgraph.modes.needs import obstacle
+from pcgraph.modes import MODES, obstacle
 from pcgraph.search import metrics, proposals
 from pcgraph.search.properties import Property, sizes_of
 from pcgraph.search.scheduler import Out, Scheduler, scheduling
@@ -25,7 +25,6 @@ from pcgraph.topology import Topology, options
 from pcgraph.topology.sketches import Sketch, Space
 
 FOUND = "found.pct"
-_MODES_WITH_A_LABEL = {"classify", "predict", "generate"}
 # The first candidates are random, and later this fraction. The others mutate the nearest misses.
 _RANDOM_FIRST, _RANDOM_FRACTION, _NEAR_MISSES = 6, 0.25, 3
 # After so many proposals in a row with nothing new to train, the space counts as exhausted.
@@ -101,7 +100,8 @@ def explore(
     )
     setup = TrialSetup(asked, threads, *training_data(asked, labelled=True))
     # The data, the modes and the settings are checked on a net that can answer every mode.
-    labelled = setup.train.label is not None or bool(_MODES_WITH_A_LABEL & {*asked.asked_modes})
+    needs_label = any(MODES[name].needs_label for name in asked.asked_modes if name in MODES)
+    labelled = needs_label or setup.train.label is not None
     text = "sensory x{}\nneurons h1[1]\nbidirectional x -> h1{}"
     probe = language.parse(text.format(", y" * labelled, " -> y" * labelled), params=asked.params)
     encoding = Encoding.fit(setup.train, probe.groups.values(), asked.target)

@@ -8,12 +8,6 @@ from pcgraph.search.trials import Trial
 _HIGHER_IS_BETTER = ("accuracy", "r2", "correct", "excellent", "converged")
 
 
-def usual_score(mode: str, has_classes: bool) -> str:
-    if mode == "classify" or (mode == "predict" and has_classes):
-        return f"{mode}.accuracy"
-    return f"{mode}.{'rmse' if mode in ('predict', 'generate') else 'mse'}"
-
-
 def modes_of(names: Iterable[str]) -> list[str]:
     modes = []
     for name in names:

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from pcgraph.errors import UsageError
-from pcgraph.experiment.claiming import Folder
+from pcgraph.experiment.folder import Folder
 from pcgraph.search.trials import Trial
 
 

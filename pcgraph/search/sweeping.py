@@ -12,6 +12,7 @@ from pcgraph import defaults, language
 from pcgraph.data import Encoding
 from pcgraph.errors import PCGraphError, TopologyError, UsageError
 from pcgraph.experiment.splits import training_data
+from pcgraph.modes import mode_of
 from pcgraph.search import metrics
 from pcgraph.search.axes import Axes, Range, Value, described, grid, listed, read_axes
 from pcgraph.search.results import Row, Sweep
@@ -62,8 +63,8 @@ def sweep(
     setup = TrialSetup(asked, threads, *training_data(asked, labelled=bare.label is not None))
     encoding = Encoding.fit(setup.train, bare.groups.values(), asked.target)
     setup.settle_modes(topology_at(corner, encoding.shapes), encoding)
-    has_classes = encoding.classes is not None
-    scores = scores or [metrics.usual_score(mode, has_classes) for mode in setup.asked.asked_modes]
+    modes, has_classes = setup.asked.asked_modes, encoding.classes is not None
+    scores = scores or [f"{name}.{mode_of(bare, name).main_metric(has_classes)}" for name in modes]
 
     def jobs_at(settings: dict[str, Value]) -> list[Job]:
         topology = topology_at(settings, encoding.shapes)

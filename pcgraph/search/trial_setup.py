@@ -8,8 +8,8 @@ from typing import Any
 from pcgraph.data import Dataset, Encoding
 from pcgraph.data.provenance import TrainedItems
 from pcgraph.errors import UsageError
-from pcgraph.experiment.choice import choose_modes, mode_keywords
-from pcgraph.experiment.options import COLUMN_OPTIONS, RunOptions, flag
+from pcgraph.experiment.options import COLUMN_OPTIONS, RunOptions, flag, mode_keywords
+from pcgraph.modes import choose_modes
 from pcgraph.topology import Topology, options
 
 _FOR_SINGLE_RUNS = ("test_data", "test_items", "validate", "eval_every", "trace")
@@ -64,7 +64,7 @@ class TrialSetup:
         items = [own and TrainedItems.of(own).fingerprint for own in (self.train, self.validation)]
         apart = ("data", "test_data", "seed", "validate", "params")
         given = {flag(name): value for name, value in vars(self.asked).items() if name not in apart}
-        return {"training or validation items": items, **given}
+        return {**given, "training or validation items": items}
 
     def as_file(self, topology: Topology, name: str, remarks: list[str]) -> str:
         """`topology` as the text of the file `name`, under the command that repeats its trial."""

@@ -61,6 +61,23 @@ def test_a_curve_shows_the_means_and_marks_the_failures(rendering, over):
     assert list(marks.get_xdata()) == [1 if bad == "$b" else 20]
 
 
+def test_a_sorted_table_is_sampled_fairly_and_scored_beside_the_baseline(pcg):
+    rows = [f"{n % 7},{n % 3},{int(n >= 75)},{'ab'[n >= 75]}\n" for n in range(100)]
+    Path("t.csv").write_text("size,code,leak,label\n" + "".join(rows))
+    options = "--data t.csv --validation-data t.csv --items 20 --validation-items 40 --workers 0"
+    options += " --epochs 1 --ignore leak --words code"
+    ending = pcg(f"sweep both.pct {options} --out s")
+    assert ending.code == 0, ending.err
+    assert ending.out.split()[-2:] == ["0.7500", "baseline"]
+    assert float(table("s")[0]["classify.accuracy.baseline"]) == 0.75
+    again = pcg(f"{recorded_command('s/best.pct')} --json --out again").metrics["classify"]
+    assert again["accuracy"] == pytest.approx(float(table("s")[0]["classify.accuracy"]))
+    assert pcgraph.Network.load("again/model.safetensors").encoding.shapes["image"] == (1 + 3,)
+    found = pcg(f"explore classify.accuracy>=0 {options} --trials 1")
+    assert "(baseline 0.75)" in found.err
+    assert "x[4]" in found.out
+
+
 def test_test_items_have_no_say(pcg):
     (images, labels), scores = stripes(60), []
     for seed in (1, 2):
@@ -191,3 +208,9 @@ def test_the_front_is_the_rows_that_none_dominates(score, sign):
     ]
     assert [(row.parameters, row.mean(score)) for row in result.front] == undominated
     assert result.to_csv().splitlines()[1].startswith("'=1+1,")
+
+
+def test_a_regression_is_scored_by_its_error(pcg):
+    x = np.random.default_rng(0).random((40, 3))
+    items = pcgraph.data.as_dataset((x, x.sum(axis=1)))
+    assert pcgraph.sweep("both.pct", data=items, epochs=0, workers=0).scores == ["predict.rmse"]
