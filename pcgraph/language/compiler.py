@@ -30,7 +30,7 @@ _NAMING_OPTIONS = ("cue", "clamp", "read", "error", "field", "names")
 def compile_source(
     source: Source, params: Mapping[str, Any], shapes: Mapping[str, Any], folder: Path | None
 ) -> Topology:
-    """Mask files are found from `folder` and checked now; without one they are read when used."""
+    """With a `folder`, mask files are read from it now. Without one, they are read when used."""
     tree, _ = syntax.read(source)
     compiler = _Compiler(tree.children, params, shapes, folder, source.limited)
     with suppress(TooManyMistakes):
@@ -154,7 +154,7 @@ class _Compiler:
         self.draft.set_options(name, self._options("mode", options, f"mode.{name}."))
 
     def _options(self, kind: Kind, options: Any, prefix: str = "") -> list[Option]:
-        """Without those that are overridden, or whose value has been reported as faulty."""
+        """Leaves out the options that are overridden, and those whose value is a mistake."""
         listed = []
         for option in options.children if options else ():
             key, node = option.children
@@ -176,7 +176,7 @@ class _Compiler:
         return False
 
     def _mask(self, value: Any) -> Any:
-        """One object a file, so that it is read once however many edges use it."""
+        """Edges that name the same file share one Mask, so the file is read once."""
         if not isinstance(value, str):
             return value
         if self._folder is not None and not Mask(value).embedded:

@@ -1,4 +1,4 @@
-"""The ways in: a text, a file, or the name of a shipped topology."""
+"""Compile a text, a file, or a shipped topology by its name."""
 
 import os
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ def load(
     params: Mapping[str, Any] | None = None,
     shapes: Mapping[str, Any] | None = None,
 ) -> Topology:
-    """As `parse`, from a file or a shipped name. Mask files lie beside it and are checked."""
+    """As `parse`, from a file or a shipped name. Mask paths are relative to the file."""
     file = locate(path)
     source = Source(read_source(file), str(file))
     return compile_source(source, params or {}, shapes or {}, file.absolute().parent)

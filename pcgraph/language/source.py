@@ -75,6 +75,6 @@ def _printable(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    """In a terminal's columns."""
+    """The number of terminal columns that the text takes."""
     marks = sum(unicodedata.category(c) in ("Mn", "Me") for c in text)
     return len(text) - marks + sum(unicodedata.east_asian_width(c) in "WF" for c in text)

@@ -1,4 +1,4 @@
-"""A mask's table as text and numbers, without comments, split into its header and its body."""
+"""A mask's table as text and numbers, without its comments."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from pcgraph.system.tables import read_grid
 from pcgraph.topology.names import Names, name_text
 
 BLANK = 0  # the code of an empty cell
-_MOST_TITLE_ROWS = 8
+_DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?[\d. ]*,\d+([eE][-+]?\d+)?")
 # After a number or between spaces. In "KC#3" or "#N/A" it starts no comment.
 _COMMENT = re.compile(r"^#(?![A-Z\d])|\s#\s|^[-+\d.,\s]+#")
 _NETWORKX_LINE = re.compile(r"[\s,;]\{(\}|'\w+':)|^\{(\}|'\w+':)")
-_NETWORKX_WEIGHT = r"^[^{]*\{.*'weight': (?:np\.\w+\()?'?([^,)}']*).*|.*"
+_BEFORE_WEIGHT = r"^.*[{ ]'weight': (np\.\w+\()?'?"
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,7 @@ def read_cells(path: Path) -> Cells:
     cleaned = merged[1:][codes]
     if comments:
         cleaned[:, 1:][np.isin(codes[:, :-1], [*comments]).cumsum(axis=1) > 0] = BLANK
-    values = np.array([*map(_number, texts)])
-    return Cells(cleaned, grid.index.to_numpy(), texts, values)[~whole_line, :]
+    return Cells(cleaned, grid.index.to_numpy(), texts, _values(texts))[~whole_line, :]
 
 
 def _networkx_grid(path: Path) -> Any:
@@ -97,30 +96,24 @@ def _networkx_grid(path: Path) -> Any:
     lines = read_grid(path, delimiter="\x1f")[0]
     ends = lines.str.replace(r".?\{.*", "", regex=True)
     delimiter = next((mark for mark in "\t;," if mark in ends.iloc[-1]), " ")
-    weights = lines.str.replace(_NETWORKX_WEIGHT, r"\1", regex=True)
+    weights = lines.str.replace(_BEFORE_WEIGHT, "", regex=True).where(
+        lines.str.contains("'weight'")
+    )
+    weights = weights.str.replace(r"[,)}'].*", "", regex=True)
     return ends.str.split(delimiter, expand=True).assign(weight=weights)
 
 
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "" if "." in text else "."))
-    except ValueError:
-        return {"true": 1.0, "false": 0.0}.get(text.lower(), np.nan)
+def _values(texts: np.ndarray) -> np.ndarray:
+    """A cell of 1,250 is over a thousand, unless another, such as 0,5, shows a decimal comma."""
+    decimal_comma = any(_DECIMAL_COMMA.fullmatch(text) for text in texts if "," in text)
+    thousands = re.compile(rf"(?<=\d)[ {'.' if decimal_comma else ','}](?=\d{{3}}(?!\d))")
 
+    def value(text: str) -> float:
+        if decimal_comma or "," in text or " " in text:
+            text = thousands.sub("", text).replace(",", ".")
+        try:
+            return float(text)
+        except ValueError:
+            return {"true": 1.0, "false": 0.0}.get(text.lower(), np.nan)
 
-def split_header(cells: Cells) -> tuple[Names, Cells]:
-    """The last row above the data that has words in a column of numbers, and what is below it."""
-    used = np.flatnonzero(cells.filled.any(axis=1))
-    if not len(used):
-        raise TopologyError("it lists no connection")
-    lower = cells[used[len(used) // 2 :][:1000], :]
-    numeric = ~lower.wordy & lower.used
-    header: Names = ()
-    start = 0
-    for row in used[:-1][:_MOST_TITLE_ROWS]:
-        own = cells[[row], :]
-        is_title = own.words.sum() == own.filled.sum() == 1 < lower.filled.sum(axis=1).min()
-        if not (own.words[0, numeric].any() or (is_title and not header)):
-            break
-        header, start = own.row(0) if own.filled.sum() > 1 else (), row + 1
-    return header, cells[start:, :]
+    return np.array([*map(value, texts)])

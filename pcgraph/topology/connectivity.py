@@ -1,4 +1,4 @@
-"""From an edge's options and slices to its connections, at a cost that follows their number."""
+"""Work out an edge's connections from its options and slices, in time linear in their number."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class Connectivity:
         self.edge, self._groups = edge, (source, target)
         self.source, self.target = source.known_shape, target.known_shape
         self.shape = target.size, source.size
-        # What a plug-in joins is not known, so it counts as everything.
+        # A plug-in's connections are unknown, so it counts as all-to-all.
         self.all_to_all = edge.connect not in ("one_to_one", "local", "conv") and edge.mask is None
 
     def expected_count(self) -> float:
@@ -168,7 +168,7 @@ class _Cells:
 def _partition(
     regions: Sequence[Region], shape: Shape
 ) -> tuple[np.ndarray, dict[Region, np.ndarray]]:
-    """Class the neurons by the regions that hold them; also give each region's classes."""
+    """Each neuron's class, shared by those in the same regions, and the classes in each region."""
     distinct = dict.fromkeys(regions)
     classes, used = np.zeros(prod(shape), np.int64), 1
     for region in filter(None, distinct):

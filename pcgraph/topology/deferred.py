@@ -4,7 +4,7 @@ from typing import Any, Self
 
 
 class Deferred(int):
-    """Counts as 1, and prints as the arithmetic that will give its real value."""
+    """Passes the checks as the number 1, and prints as the arithmetic that will give its value."""
 
     text: str
 

@@ -1,4 +1,4 @@
-"""A topology in the making. The parser and the Builder both state their network to it."""
+"""A topology under construction. The parser and the Builder both feed it their statements."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -116,11 +116,11 @@ class Draft:
         self._errors.append((name, group, options))
 
     def set_options(self, mode: str | None, options: Sequence[Option]) -> None:
-        """Of a mode, or with None of `train`. Several statements add up."""
+        """The options of a mode, or of `train` if `mode` is None. Several statements add up."""
         self._settings.setdefault(mode, []).extend(options)
 
     def finish(self) -> Structure:
-        """The topology, which is sound only if there are no `mistakes`."""
+        """The topology, which is valid only if there are no `mistakes`."""
         if not self.groups and not self.mistakes:
             self.mistakes.add(None, "there are no groups; start with, say, `sensory image, label`")
         edges = tuple(map(_without_unused_weights, self._edges.table.edges()))

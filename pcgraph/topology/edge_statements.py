@@ -64,7 +64,7 @@ class EdgeStatements:
     ) -> None:
         self.table = EdgeTable(groups, read_masks)
         self._groups, self._stacks, self._mistakes = groups, stacks, mistakes
-        # What a failed statement would have made, so that its absence is not reported again.
+        # Groups and errors of statements that failed. Follow-on mistakes in them go unreported.
         self.doubtful_groups: set[str] = set()
         self.doubtful_errors: set[str] = set()
         self.tied_at: dict[tuple[str, str], object] = {}
@@ -120,7 +120,7 @@ class EdgeStatements:
     def _chain(self, statement: Statement, ends: list[list[_Member]]) -> Iterator[_Pair]:
         arrows = statement.arrows or ["->"]
         for index, end in enumerate(ends):
-            # Within a stack runs the arrow that leads to it, or from it if it stands first.
+            # A stack's members are joined by the arrow before it, or after it if it is first.
             arrow = arrows[max(index - 1, 0)]
             before = ends[index - 1][-1:] if index and end else []
             for left, right in pairwise(before + end):
@@ -172,7 +172,7 @@ class EdgeStatements:
         return None
 
     def _kept(self, form: str, pair: _Pair, options: dict[str, Any]) -> bool:
-        """Whether Eq. 24 spares this edge of an assembly from thinning."""
+        """Whether this edge of an assembly ignores `density`, as those of sensory groups do."""
         sensory = self._groups[pair.source.group].sensory or self._groups[pair.target.group].sensory
         return form == "assembly" and sensory and options.get("keep_sensory", True)
 

@@ -15,7 +15,6 @@ from pcgraph.topology.regions import (
     WHOLE,
     Block,
     Region,
-    Shape,
     extent,
     is_deferred,
     overlap,
@@ -24,14 +23,14 @@ from pcgraph.topology.regions import (
 
 
 class EdgeTable:
-    """Each method raises a TopologyError with the cause alone; the caller knows the place."""
+    """A TopologyError from here gives only the cause; the caller adds the place in the file."""
 
     def __init__(self, groups: dict[str, Group], read_masks: bool) -> None:
         self._groups, self._read_masks = groups, read_masks
         self._between: dict[tuple[str, str], dict[tuple[str, bool], Edge]] = {}
 
     def edges(self) -> tuple[Edge, ...]:
-        """Those with a connection left, in the order of their groups."""
+        """The edges that have a connection left, in the order of their groups."""
         rank = {name: index for index, name in enumerate(self._groups)}
         pairs = sorted(self._between, key=lambda pair: (rank[pair[0]], rank[pair[1]]))
         edges = (edge for pair in pairs for _, edge in sorted(self._between[pair].items()))
@@ -142,7 +141,7 @@ class EdgeTable:
         return False
 
     def _overlap(self, edge: Edge, first: Block, second: Block, unsure: bool) -> bool:
-        """`unsure` is the answer while a shape that would decide it waits for the data."""
+        """Returns `unsure` if the answer depends on a shape that is not known yet."""
         for name, a, b in zip((edge.source, edge.target), first, second, strict=True):
             if a and b and a != b:
                 shape = self._groups[name].shape
@@ -150,13 +149,12 @@ class EdgeTable:
                     return False
         return True
 
-    def _extent(self, name: str, region: Region) -> Shape | None:
-        shape = self._groups[name].shape
-        return None if shape is None or is_deferred(region) else extent(region, shape)
-
-    def _sizes(self, edge: Edge, block: Block) -> tuple[int, int] | None:
-        source, target = map(self._extent, (edge.source, edge.target), block)
-        return None if source is None or target is None else (prod(source), prod(target))
+    def _sizes(self, edge: Edge, block: Block) -> tuple[int, ...] | None:
+        """Of a block's source and target, unless they wait for the data."""
+        shapes = self._groups[edge.source].shape, self._groups[edge.target].shape
+        if not (shapes[0] and shapes[1]) or is_deferred(block.source + block.target):
+            return None
+        return prod(extent(block.source, shapes[0])), prod(extent(block.target, shapes[1]))
 
     def _misfit(self, edge: Edge) -> str | None:
         for block in edge.blocks:
@@ -181,7 +179,7 @@ class EdgeTable:
             return
         edge.mask.readings  # noqa: B018 - while shapes are unknown, reading it is the only check
         for block in edge.blocks:
-            if source and target and not is_deferred(block.source + block.target):
+            if self._sizes(edge, block):
                 ends = self._groups[edge.source], self._groups[edge.target]
                 names = Connectivity(edge, *ends).window(block).names
                 for name, region, own in zip((edge.source, edge.target), block, names, strict=True):

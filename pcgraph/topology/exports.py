@@ -46,7 +46,7 @@ def neuron_graph(topology: Structure, seed: int) -> "DiGraph":
 
 
 def graphml(graph: "DiGraph") -> str:
-    """Changes `graph`: GraphML holds no lists, and needs an id of its own for each edge."""
+    """Changes `graph` in place, as GraphML holds no lists and needs a unique id for each edge."""
     import networkx
 
     for *_, data in (*graph.nodes(data=True), *graph.edges(data=True)):
@@ -59,7 +59,7 @@ def graphml(graph: "DiGraph") -> str:
 
 
 def dot(topology: Structure) -> str:
-    """Names are identifiers and digits, so quotes are all that they need."""
+    """Names of groups and errors are identifiers, so they need no escaping."""
     lines = ["digraph {", "    rankdir=LR"]
     for name, group in topology.groups.items():
         shape = "box" if group.sensory else "ellipse"

@@ -1,4 +1,4 @@
-"""State a connection matrix or a NetworkX graph as groups and edges. `Topology` has the docs."""
+"""State a connection matrix or a NetworkX graph as groups and edges."""
 
 import json
 import os

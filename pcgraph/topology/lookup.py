@@ -42,7 +42,7 @@ def members(name: str, groups: Mapping[str, object], stacks: Mapping[str, list[s
 def select_edge(
     between: Sequence[Edge], source: str, target: str, error: str | None, residual: bool
 ) -> Edge:
-    """Of the edges between two groups, that into `error`; else the only one; else `forward`."""
+    """The edge that feeds `error`. If that is None: the only edge, or else the `forward` one."""
     edges = {edge.error: edge for edge in between if edge.residual == residual}
     if error is None and len(edges) == 1:
         return next(iter(edges.values()))

@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from pcgraph.errors import TopologyError
-from pcgraph.topology.cells import Cells, read_cells, split_header
+from pcgraph.topology.cells import Cells, read_cells
 from pcgraph.topology.entries import Entries, entries_of, labelled, summed
 from pcgraph.topology.names import Names
 
 _log = logging.getLogger("pcgraph")
+_MOST_TITLE_ROWS = 8
+_MOST_LIST_COLUMNS = 20
 _MOST_NEURONS = 2**31  # a larger number is an identifier, and so a name
 _SOURCE = {"source", "src", "from", "pre", "presynaptic", "origin", "sender", "sending"}
 _TARGET = {"target", "dst", "to", "post", "postsynaptic", "destination", "receiver", "receiving"}
@@ -28,35 +30,58 @@ def read_edge_list(path: Path) -> list[Entries]:
 
 def read_table(path: Path) -> list[Entries]:
     header, body = _header_and_body(path)
-    used = body.used
-    wordy = body.wordy[used]
-    if _end_columns(header) or wordy[1:].any():
+    wordy = body.wordy[body.used]
+    if _end_columns(header):
         return _as_edge_list(header, body)
-    width = len(wordy) - (_has_index(header) and used[0])
-    if wordy[0] or width < 2 or (width > 3 and not header):
+    if (wordy[1:] & wordy[:-1]).any():
+        if len(wordy) > _MOST_LIST_COLUMNS:
+            raise TopologyError(
+                "a matrix has one row and one column of labels, so delete any others; "
+                "an edge list this wide needs the headings source and target"
+            )
+        return _as_edge_list(header, body)
+    numeric = (~wordy).sum() - (_has_index(header) and body.used[0])  # columns of numbers
+    wide = numeric > 3
+    if wordy[0] or numeric < 2 or (wide and not header):
         return _as_matrix(header, body)
     lists, matrices = [], []
     with suppress(TopologyError):
         lists = _as_edge_list(header, body)
+    # Read as a list, a matrix repeats pairs or gives them the weight 0.
+    wasteful = not lists or len(lists[0].rows) < body.filled.any(axis=1).sum()
+    if wide and wasteful:
+        return _as_matrix(header, body)
     with suppress(TopologyError):
         matrices = _as_matrix(header, body)
-    if not (lists and matrices):
-        return lists or matrices or (_as_matrix if width > 3 else _as_edge_list)(header, body)
-    # Read as a list, a matrix repeats pairs or gives them the weight 0.
-    matrix = matrices[0]
-    square = matrix.shape[0] == matrix.shape[1]
-    binary = (matrix.weights == 1).all() and (square or matrix.shape[0] > 4)
-    hollow = square and not (matrix.rows == matrix.columns).any()
-    if len(lists[0].rows) < matrix.shape[0] and (width > 3 or binary or hollow):
+    if matrices and wasteful and _is_typical(matrices[0]):
         return matrices
-    return lists + matrices
+    return lists + matrices or _as_edge_list(header, body)
+
+
+def _is_typical(matrix: Entries) -> bool:
+    """Of a matrix and not of a list: only 0 and 1, or a square with an empty diagonal."""
+    height, width = matrix.shape
+    if (matrix.weights == 1).all():
+        return height == width or height > 4  # two neurons have four pairs
+    return height == width and not (matrix.rows == matrix.columns).any()
 
 
 def _header_and_body(path: Path) -> tuple[Names, Cells]:
-    header, body = split_header(read_cells(path))
-    first = body[body.filled.any(axis=1), :]
-    if not header and _end_columns(first.row(0)):
-        header, body = first.row(0), first[1:, :]
+    cells = read_cells(path)
+    used = np.flatnonzero(cells.filled.any(axis=1))
+    lower = cells[used[len(used) // 2 :][:1000], :]  # shows what the data looks like
+    header: Names = ()
+    start = 0
+    for row in used[:_MOST_TITLE_ROWS]:
+        own, below = cells[[row], :], cells[used[used > row], :]
+        is_title = own.words.sum() == own.filled.sum() == 1 < lower.filled.sum(axis=1).min()
+        if is_title and not header:
+            start = row + 1
+        elif _is_header(own, header, below, lower):
+            header, start = own.row(0), row + 1
+        else:
+            break
+    body = cells[start:, :]
     if not body.filled.any():
         raise TopologyError("it lists no connection")
     # R's write.table leaves out the heading of its row names.
@@ -66,6 +91,22 @@ def _header_and_body(path: Path) -> tuple[Names, Cells]:
         if counts_up or (labels.words.all() and not body[:, 1:].words.any()):
             header = ("", *header[:-1])
     return header, body
+
+
+def _is_header(row: Cells, above: Names, below: Cells, lower: Cells) -> bool:
+    """A line of data with one bad cell must not pass for a header, or it would be lost."""
+    headings, numeric = row.row(0), lower.used & ~lower.wordy
+    words = row.words[0, numeric].sum()
+    if words < 2 and np.isin(row.codes[row.filled & lower.wordy], below.codes).any():
+        return False
+    if _end_columns(headings):
+        return True
+    if _end_columns(above) or [*map(bool, above)] == [*map(bool, headings)]:
+        return False
+    if 2 * words > row.filled[0, numeric].sum():
+        return True
+    # A matrix whose labels are numbers may have a word in its corner.
+    return bool(row.words[0, 0]) and {*headings[1:]} == {*below.column(0)}
 
 
 def _has_index(header: Names) -> bool:
@@ -185,8 +226,7 @@ def _as_matrix(header: Names, body: Cells) -> list[Entries]:
     if header:
         labels = worded or _has_index(header) or {*body.column(0)} == {*header[1:]}
         return _matrix(body, header[labels:], labels)
-    top = body.row(0)
-    side = body.column(0)
+    top, side = body.row(0), body.column(0)
     distinct = len({*top}) == len(top) and len({*side}) == len(side)
     if not top[0] and distinct and (_counts(top[1:]) or {*top} == {*side}):
         return _matrix(body[1:, :], top[1:], True) + ([] if worded else _matrix(body, (), False))

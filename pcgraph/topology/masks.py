@@ -137,6 +137,8 @@ class Mask:
         hint = f"; try transpose={str(not transpose).lower()}" * ((width, height) == wanted)
         if entries.names[0]:
             hint += f"; its neurons are {listed(entries.names[0])}, and names= can pick from them"
+        elif entries.names[1]:
+            hint += "; if it is an edge list, head two of its columns source and target"
         return f"{mask} is {height} x {width}, but {needs}{hint}"
 
 

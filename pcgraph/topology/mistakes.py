@@ -23,7 +23,7 @@ class Option(NamedTuple):
 
 
 class TooManyMistakes(TopologyError):
-    """There is no use in reading on."""
+    """Ends the pass once as many mistakes are known as will be shown."""
 
 
 class Mistakes(list[Mistake]):
@@ -58,5 +58,5 @@ class Mistakes(list[Mistake]):
 
 
 def option_at(options: Sequence[Option], key: str, default: object = None) -> object:
-    """Where an option's name stands."""
+    """The option's name as it was written, which carries its place in the file."""
     return next((option.key for option in options if option.key == key), default)

@@ -26,7 +26,7 @@ def idle_options(
     train: Mapping[str, Any],
     modes: Mapping[str, Mapping[str, Any]],
 ) -> Iterator[str]:
-    """These are no mistakes, since one `--set` or `prune` can cause them in a sound file."""
+    """These are notes, not mistakes: one `--set` or `prune` can cause them in a correct file."""
     sources = {edge.source for edge in edges if not edge.residual}
     predicted = {group for group, _ in errors}
     for names, options in group_statements:

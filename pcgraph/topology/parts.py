@@ -21,7 +21,7 @@ OF_CONNECT = {"radius": "local"} | dict.fromkeys(
 
 @dataclass(frozen=True)
 class Group:
-    """Neurons that share an activation. `shape` is None while it waits for the data."""
+    """Neurons that share an activation. `shape` is None until the data gives it."""
 
     name: str
     shape: Shape | None
@@ -33,7 +33,7 @@ class Group:
     range: tuple[float, float] = (0.0, 1.0)
     top_k: float = 1.0
     names: tuple[str, ...] | None = None  # of its neurons, in order
-    deferred_shape: Shape | None = None  # as written, if it uses the size of a waiting group
+    deferred_shape: Shape | None = None  # as written, while it depends on the data's shape
 
     @property
     def known_shape(self) -> Shape:
@@ -117,4 +117,4 @@ class Error:
     precision: float | None = None
     loss: str = "squared"
     activation: str = "identity"  # applied after the sum
-    learned: bool = False  # whether training moves the precision, from `auto`
+    learned: bool = False  # whether training adjusts the precision, starting from `auto`

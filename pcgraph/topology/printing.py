@@ -99,7 +99,7 @@ def _edge_lines(topology: Structure) -> Iterator[str]:
     by_style: dict[tuple[str, str, str], list[Edge]] = {}
     loops: dict[str, list[str]] = {}
     sliced = []
-    # A pair is written from the edge that comes first, as in hidden <-> label.
+    # Sorted so that a two-way pair reads in the forward direction, as in hidden <-> label.
     for edge in sorted(
         left.values(), key=lambda e: (e.error != FORWARD, e.source == topology.label)
     ):
@@ -129,7 +129,7 @@ def _edge_lines(topology: Structure) -> Iterator[str]:
 
 
 def _chains(edges: list[Edge]) -> Iterator[list[str]]:
-    """Cover the edges with paths, starting where none arrives."""
+    """Cover the edges with paths, starting at the groups that no edge enters."""
     onward: dict[str, list[str]] = {}
     for edge in edges:
         onward.setdefault(edge.source, []).insert(0, edge.target)
@@ -168,7 +168,7 @@ def _pair_up(edge: Edge, options: dict[str, Any], left: dict[EdgeKey, Edge]) -> 
 
 
 def _with_stacks(groups: Sequence[str], stacks: Mapping[str, list[str]]) -> list[str]:
-    """Name a stack where all its members stand in order."""
+    """Replace each run of all the members of a stack by the stack's name."""
     names, index = [], 0
     while index < len(groups):
         stack, _, member = groups[index].partition(".")
@@ -198,7 +198,7 @@ def _assembly_lines(topology: Structure, left: dict[EdgeKey, Edge]) -> Iterator[
                 (other, g) in plain and (g, other) in plain for g in clique
             ):
                 clique.append(other)
-        # `assembly` gives a lone neuron no edge to itself, so there would be none to tune.
+        # `assembly` gives a group of one neuron no edge to itself.
         looped = [name for name in clique if not _is_lone(topology.groups[name])]
         loops = {name for name in clique if (name, name, FORWARD, False) in left}
         regular = all(name in looped and (name, name) in plain for name in loops)

@@ -1,7 +1,7 @@
 """The space of valid topologies, from which `strategies` and `explore` both draw.
 
-A sketch is a row of stages. Any stage can be left out, and any field set to its default, and the
-sketch still stands for a valid topology. That is what lets it shrink.
+A sketch is a sequence of stages, one for each group. It stays a valid topology when a stage is
+removed or a field is reset to its default, so a failing example can be shrunk step by step.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -10,8 +10,10 @@ from math import prod
 from typing import Any, Protocol, TypeVar
 
 from pcgraph.errors import UsageError, unknown
-from pcgraph.topology import Builder, Topology
+from pcgraph.topology.builder import Builder
 from pcgraph.topology.options import ACTIVATIONS, checked, count, number
+from pcgraph.topology.regions import Shape
+from pcgraph.topology.topology import Topology
 
 FEATURES = ("acyclic", "residual", "recurrent", "bidirectional", "assemblies", "sparse", "sliced")
 _CYCLIC = ("recurrent", "bidirectional", "assemblies")
@@ -19,12 +21,11 @@ _DENSITIES = (0.5, 0.8, 0.2)
 _LAST_PLACE = 31
 
 Choice = TypeVar("Choice")
-Shape = tuple[int, ...]
 Window = tuple[int, ...]  # the start and the length of a source's slice, then those of a target's
 
 
 class Chooser(Protocol):
-    """Where the chance comes from. The first option, and "no", are the simplest."""
+    """A source of random choices. The first option, or not wanting a feature, is the simplest."""
 
     def pick(self, options: Sequence[Choice]) -> Choice: ...
 
@@ -65,7 +66,7 @@ class Sketch:
 
     @property
     def complexity(self) -> tuple[int, int, int]:
-        """Each of `Space.simpler` has less."""
+        """Every sketch from `Space.simpler` has a lower one, so shrinking ends."""
         features = sum(1 for part in (self, *self.stages) for _ in plainer(part))
         return len(self.stages), features, sum(stage.size for stage in self.stages)
 
@@ -175,11 +176,11 @@ class Space:
                     yield sketch.with_stage(index, replace(stage, size=size))
 
     def topology(self, sketch: Sketch) -> Topology:
-        return _Assembler(self, sketch).builder.build()
+        return _SketchBuilder(self, sketch).builder.build()
 
 
-class _Assembler:
-    """Writes a sketch down, leaving out what has no room in it."""
+class _SketchBuilder:
+    """States a sketch to a Builder, leaving out the features that do not fit its groups."""
 
     def __init__(self, space: Space, sketch: Sketch) -> None:
         self._space, self.builder = space, Builder()

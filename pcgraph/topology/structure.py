@@ -107,17 +107,17 @@ class Structure:
     def edge(
         self, source: str, target: str, error: str | None = None, residual: bool = False
     ) -> Edge:
-        """The edge into `error`. Without one, the only edge there is, or else `forward`."""
+        """`error` chooses among several edges between the two groups, and defaults to `forward`."""
         ends = self.group(source).name, self.group(target).name
         return select_edge(self._between.get(ends, ()), *ends, error, residual)
 
     @cached_property
     def lenders(self) -> Mapping[Edge, Edge]:
-        """For each edge that has no weights of its own because it is tied, the edge that has."""
+        """From each tied edge that has no weights of its own to the edge whose weights it uses."""
         return ties(self.edges, self._between)
 
     def weight_shape(self, edge: Edge) -> tuple[int, ...]:
-        """Of an edge that is no matrix: a convolution's kernel, or a plug-in's weights."""
+        """The shape of a convolution's kernel, or of a plug-in edge's weights."""
         ends = self.groups[edge.source].known_shape, self.groups[edge.target].known_shape
         if edge.connect == "conv":
             return Convolution.of(edge, *ends).weight_shape
@@ -128,23 +128,22 @@ class Structure:
         return Connectivity(edge, self.groups[edge.source], self.groups[edge.target])
 
     @cached_property
-    def _names_checked(self) -> bool:
-        """`parse` leaves mask files closed, so a misspelt name is found when they are opened."""
-        masks: dict[str, set[Mask]] = {}
+    def _files_of_named_groups(self) -> dict[str, set[Mask]]:
+        files: dict[str, set[Mask]] = {}
         for edge in self.edges:
             for end in (edge.source, edge.target):
                 if edge.mask and not edge.mask.embedded and self.groups[end].names:
-                    masks.setdefault(end, set()).add(edge.mask)
-        for group, own in masks.items():
-            check_known(self.groups[group].names or (), known_names(own))
-        return True
+                    files.setdefault(end, set()).add(edge.mask)
+        return files
 
     def pattern(self, edge: Edge, seed: int = 0) -> Pattern:
         """Which weights exist. Random ones depend on the seed and the edge's name alone."""
         if edge in self.lenders:
             return self.pattern(self.lenders[edge], seed).transposed()
-        if edge.mask is not None:
-            self._names_checked  # noqa: B018
+        # `parse` leaves mask files closed, so a misspelt name is only found now.
+        for end in (edge.source, edge.target) if edge.mask else ():
+            if files := self._files_of_named_groups.get(end):
+                check_known(self.groups[end].names or (), known_names(files))
         return self._connectivity(edge).pattern(seed)
 
     def mask_weights(self, edge: Edge, seed: int = 0) -> np.ndarray:
@@ -158,7 +157,7 @@ class Structure:
         try:
             return round(self._connectivity(edge).expected_count())
         except TopologyError:
-            # A saved model outlives its mask files, so give the most that there can be.
+            # The mask of a saved model may be gone, so give an upper bound.
             return round(self._connectivity(replace(edge, mask=None)).expected_count())
 
     @cached_property

@@ -32,7 +32,7 @@ def partner(edge: Edge, reverse: Iterable[Edge]) -> Edge:
 
 
 def ties(edges: Sequence[Edge], between: dict[tuple[str, str], list[Edge]]) -> dict[Edge, Edge]:
-    """From each edge that borrows to its lender. Of two tied edges, the first lends."""
+    """Maps a tied edge to the edge that holds its weights. If both are tied, the first does."""
     lenders: dict[Edge, Edge] = {}
     for edge in reversed(edges):
         if edge.tied:

@@ -1,7 +1,7 @@
 """A network's description, with its ways in and out: text, graphs, matrices and pictures."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
 
 from pcgraph.topology import exports, importing, printing
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from networkx import DiGraph, MultiDiGraph
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Topology(Structure):
     """Groups, edges, errors and settings. Make one with `parse`, `load` or a `Builder`."""
 
