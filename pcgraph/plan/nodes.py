@@ -111,10 +111,7 @@ def given(key: Hashable, size: int) -> Node:
 
 
 def stored(tensor: Tensor) -> Node:
-    """A contiguous tensor that outlives the run, such as a weight. It is read in place.
-
-    Pass a parameter itself, not a detached view, so that a runner notices a change of its `.data`.
-    """
+    """A contiguous tensor that outlives the run, such as a weight. It is read in place."""
     node = Node(ops.STORED, detail=tensor)
     node.destination = node
     return node

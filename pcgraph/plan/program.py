@@ -130,16 +130,13 @@ def _stage(
     assignments: dict[Node, Node] = {}
     taken: set[Value] = set()
     for leaf, value in assigned.items():
-        if (
-            isinstance(value, Node)
-            and value.op.kind is ops.Kind.LEAF
-            and value.destination is leaf.destination
-        ):
-            continue
+        is_leaf = isinstance(value, Node) and value.op.kind is ops.Kind.LEAF
+        if isinstance(value, Node) and is_leaf and value.destination is leaf.destination:
+            continue  # it is there already
         # Each assignment gets a node of its own, computed in this stage, in the leaf's shape.
         if (
             not isinstance(value, Node)
-            or value.op.kind is ops.Kind.LEAF
+            or is_leaf
             or value in taken
             or value.destination not in (None, leaf.destination)
             or value.extent != leaf.extent

@@ -1,4 +1,4 @@
-"""Importing torch and tracing a plan make many objects that all stay alive."""
+"""Pauses Python's garbage collector while many long-lived objects are made."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Searching those objects for garbage again and again would add a third to the time."""
+    """Left on, it adds a third to the time of importing torch or of tracing a plan."""
     collecting = gc.isenabled()
     gc.disable()
     try:

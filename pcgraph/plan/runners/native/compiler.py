@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import llvmlite
-import platformdirs
 from llvmlite import binding
 
+from pcgraph.data.downloads import cache_folder
 from pcgraph.plan.runners.native.assembler import Kernel
 from pcgraph.plan.runners.processor import OPENMP_FUNCTIONS, openmp
 
@@ -79,18 +79,13 @@ def _compile(kernel: Kernel, machine: Any) -> bytes:
     return bytes(machine.emit_object(module))
 
 
-def _folder() -> Path:
-    chosen = os.environ.get("PCGRAPH_CACHE") or platformdirs.user_cache_path("pcgraph")
-    return Path(chosen).expanduser() / "kernels"
-
-
 def _checksum(name: str, code: bytes) -> bytes:
     return sha256(name.encode() + code).digest()
 
 
 def _read(name: str) -> bytes | None:
     """The code is about to be run, so it must be whole, and no other user's to write."""
-    with suppress(OSError), (_folder() / name).open("rb") as file:
+    with suppress(OSError), (cache_folder() / "kernels" / name).open("rb") as file:
         status = os.fstat(file.fileno())
         if status.st_uid == os.getuid() and not status.st_mode & 0o022:
             checksum, code = file.read(32), file.read()
@@ -100,8 +95,8 @@ def _read(name: str) -> bytes | None:
 
 def _save(name: str, code: bytes) -> None:
     with suppress(OSError):  # without a cache, the next process only starts more slowly
-        _folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=_folder()) as file:
+        (folder := cache_folder() / "kernels").mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder) as file:
             file.write(_checksum(name, code) + code)
             file.flush()
-            Path(file.name).replace(_folder() / name)
+            Path(file.name).replace(folder / name)

@@ -18,17 +18,19 @@ from pcgraph.plan.runners.native.calls import FORMS, Calls
 from pcgraph.plan.runners.native.tape import Tape
 from pcgraph.plan.runners.processor import Processor
 
-_GATHERED_BYTES = 640 << 10
+_CACHED_PANEL_BYTES = 640 << 10
 
 
-def _panel_width(batch: int, threads: int, processor: Processor, gathered: int) -> int:
+def _panel_width(stages: list[Stage], batch: int, threads: int, processor: Processor) -> int:
     """The widest panels that give each thread one, but no narrower than products can use well."""
     width = processor.widest_panel
     while width > processor.lanes and batch <= width // 2:
         width //= 2
-    # Sparse products pick among `gathered` rows at random, so all should be in the cache.
-    cached = _GATHERED_BYTES < gathered * width * BYTES <= 4 * _GATHERED_BYTES
-    if width > 2 * processor.lanes and (cached or batch <= width * threads // 2):
+    # A sparse product reads its source's rows at random, so narrow the panel if it then fits.
+    sparse = (n for stage in stages for n in stage.nodes if n.op is ops.SPARSE_PRODUCT)
+    source = max((node.detail.shape[1] for node in sparse), default=0) * width * BYTES
+    nearly_fits = _CACHED_PANEL_BYTES < source <= 4 * _CACHED_PANEL_BYTES
+    if width > 2 * processor.lanes and (nearly_fits or batch <= width * threads // 2):
         width //= 2
     return width
 
@@ -62,13 +64,9 @@ class _Reports(Mapping[Hashable, Tensor]):
 
 class NativeRunner:
     def __init__(self, stages: list[Stage], batch: int, processor: Processor) -> None:
-        self._stages, self._batch, self._processor = stages, batch, processor
+        self._batch, self._processor = batch, processor
         self._threads = torch.get_num_threads()
-        gathered = [
-            n.detail.shape[1] for s in stages for n in s.nodes if n.op is ops.SPARSE_PRODUCT
-        ]
-        width = _panel_width(batch, self._threads, processor, max(gathered, default=0))
-        self._buffers = Buffers(batch, width)
+        self._buffers = Buffers(batch, _panel_width(stages, batch, self._threads, processor))
         needs = [stage.needs for stage in stages]
         self._recordings = [
             self._record(stage, needs[index], set().union(*needs[index + 1 :]))
@@ -77,9 +75,7 @@ class NativeRunner:
 
     @staticmethod
     def can_run(used: set[ops.Op]) -> bool:
-        return all(
-            op.kind is ops.Kind.LEAF or op in FORMS or op in elementwise.FORMS for op in used
-        )
+        return all(op.kind is ops.Kind.LEAF for op in used.difference(FORMS, elementwise.FORMS))
 
     def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> _Reports:
         recording = self._recordings[index]

@@ -16,8 +16,8 @@ from pcgraph.plan.runners.native.compiler import compiled
 from pcgraph.plan.runners.native.crowding import crowding
 from pcgraph.plan.runners.processor import openmp
 
-# How a call divides a buffer: its tasks, and the stride between them. None if they overlap.
-Division = tuple[int, int] | None
+# How a call splits a buffer: its tasks, and the stride between them. None if they overlap.
+Split = tuple[int, int] | None
 
 # Adam's moments decay into denormal numbers, which some processors handle very slowly.
 _FLUSH_DENORMALS = 0x8040
@@ -63,10 +63,10 @@ class Tape:
         self._calls: list[list[int]] = []
         self._arguments: list[int] = []
         self._buffers: set[Buffer | None] = set()  # kept alive for as long as their addresses are
-        self._interludes: list[tuple[int, Callable[[], object]]] = []
-        # How the threads have divided each buffer since they last waited for each other.
-        self._read: dict[Buffer | None, set[Division]] = {}
-        self._written: dict[Buffer | None, Division] = {}
+        self._python_calls: list[tuple[int, Callable[[], object]]] = []
+        # How the threads have split each buffer since they last waited for each other.
+        self._read: dict[Buffer | None, set[Split]] = {}
+        self._written: dict[Buffer | None, Split] = {}
 
     def add(
         self,
@@ -84,22 +84,20 @@ class Tape:
         writing, reading = (
             [(each.buffer, self._take(each, tasks)) for each in part] for part in (writes, reads)
         )
-        for buffer, division in writing + reading:
-            waits |= buffer in self._written and (
-                division is None or self._written[buffer] != division
-            )
-        for buffer, division in writing:
-            waits |= buffer in self._read and (division is None or self._read[buffer] != {division})
+        for buffer, split in writing + reading:
+            waits |= buffer in self._written and (split is None or self._written[buffer] != split)
+        for buffer, split in writing:
+            waits |= buffer in self._read and (split is None or self._read[buffer] != {split})
         if waits:
             self._read, self._written = {}, {}
         self._written.update(writing)
-        for buffer, division in reading:
-            self._read.setdefault(buffer, set()).add(division)
+        for buffer, split in reading:
+            self._read.setdefault(buffer, set()).add(split)
         self._calls.append([code, tasks, waits, position])
         self._arguments += rest
         return position
 
-    def _take(self, operand: Operand, tasks: int) -> Division:
+    def _take(self, operand: Operand, tasks: int) -> Split:
         self._buffers.add(operand.buffer)
         address = operand.buffer.tensor.data_ptr() if operand.buffer else 0
         self._arguments += address + operand.offset, operand.stride
@@ -109,21 +107,18 @@ class Tape:
 
     def interrupt(self, function: Callable[[], object]) -> None:
         """Append a Python call, for which the threads stop."""
-        self._interludes.append((len(self._calls), function))
+        self._python_calls.append((len(self._calls), function))
 
     def close(self) -> None:
+        """Lay the calls out as the player reads them: code, tasks, waits, arguments."""
         self._words = np.array(self._arguments, dtype=np.int64)
         self._table = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
         self._table[:, 3] = self._words.ctypes.data + 8 * self._table[:, 3]
-        cuts = [0, *(position for position, _ in self._interludes), len(self._calls)]
+        cuts = [0, *(position for position, _ in self._python_calls), len(self._calls)]
         # For each stretch between Python calls: repeats, length, and the address of its first call.
-        self._stretches = np.array(
-            [
-                (1, end - first, self._table.ctypes.data + 32 * first)
-                for first, end in pairwise(cuts)
-            ]
-        )
-        self._divided = any(tasks > 1 for _, tasks, _, _ in self._calls)
+        table = self._table.ctypes.data
+        self._stretches = np.array([(1, end - at, table + 32 * at) for at, end in pairwise(cuts)])
+        self._is_split = any(tasks > 1 for _, tasks, _, _ in self._calls)
         self._on_threads = partial(_Parallel(("GOMP_parallel", openmp())), _player(1))
         self._address = self._stretches.ctypes.data
 
@@ -132,11 +127,11 @@ class Tape:
         self._words[position] = tensor.data_ptr() + offset
 
     def play(self, times: int, threads: int) -> None:
-        threads = crowding.threads(threads) if self._divided else 1
-        if not self._interludes:
+        threads = crowding.threads(threads) if self._is_split else 1
+        if not self._python_calls:
             self._stretches[0, 0], times = times, 1
         for _ in range(times):
             self._on_threads(self._address, threads, 0)
-            for index, (_, function) in enumerate(self._interludes, 1):
+            for index, (_, function) in enumerate(self._python_calls, 1):
                 function()
                 self._on_threads(self._address + 24 * index, threads, 0)
