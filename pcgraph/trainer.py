@@ -20,6 +20,7 @@ from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
 from pcgraph.learning.history import Callback, Epoch
 from pcgraph.learning.learner import Learner
 from pcgraph.model.clamps import read_clamps
+from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.network import Network
 from pcgraph.solvers.result import Result
 from pcgraph.topology import options
@@ -40,7 +41,7 @@ class Trainer(Learner):
         super().__init__(net, **settings)
         self.net, self.peers = net, peers
         if peers is not None:
-            self.pool = peers.pool
+            self.all_reduce = peers.pool
         self.history: list[Epoch] = []
         """The epochs of every fit so far."""
         self._stopping = False
@@ -100,6 +101,7 @@ class Trainer(Learner):
                 checkpoints.write(self._snapshot(batches))
         return self.history[earlier:]
 
+    @in_plain_torch
     def step(
         self,
         given: Mapping[str, Any],
@@ -205,8 +207,9 @@ class _Tally:
         self._label = net.encoding.label if net.encoding and net.encoding.classes else None
         if all(edge.target != self._label for edge in net.topology.edges):
             self._label = None  # nothing predicts it, so there is no guess
-        self._sums = torch.zeros(4, dtype=torch.float64)
+        self._sums = torch.zeros(4, dtype=torch.float64, device="cpu")
 
+    @in_plain_torch
     def add(self, result: Result, values: dict[str, Any], known: dict[str, Any]) -> None:
         count = len(next(iter(values.values())))
         rows = self._peers.rows(count) if self._peers else slice(0, count)
@@ -219,7 +222,7 @@ class _Tally:
                 right = right[np.reshape(known[self._label], (count, -1))[rows].all(axis=1)]
         energy = float(result.energy[:own].sum(dtype=torch.float64))
         sums = self._sums.new_tensor([energy, own, int(right.sum()), len(right)])
-        self._sums += self._peers.total(sums) if self._peers else sums
+        self._sums = self._sums + (self._peers.total(sums) if self._peers else sums)
         energy, items, hits, labelled = self._sums.tolist()
         self._epoch.energy = energy / items
         self._epoch.accuracy = hits / labelled if labelled else None

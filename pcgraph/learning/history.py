@@ -1,10 +1,7 @@
 """What training reports as it goes, and the hooks through which it does."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from pcgraph.trainer import Trainer
+from typing import Any
 
 
 @dataclass
@@ -18,7 +15,7 @@ class Epoch:
     energy: float = 0.0
     """The mean energy of a sample after its relaxation."""
     accuracy: float | None = None
-    """The share of samples whose class the network guessed before it saw their label."""
+    """The fraction of samples whose class the network guessed before it saw their label."""
     items: int = 0
     seconds: float = 0.0
     test: dict[str, Any] = field(default_factory=dict)
@@ -30,13 +27,16 @@ class Epoch:
 
 
 class Callback:
-    """Override what you need. `fit` also takes a plain function, and calls it as `on_epoch`."""
+    """Override what you need. Each hook is given the `Trainer` that calls it.
 
-    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
+    `fit` also takes a plain function, and calls it as `on_epoch`.
+    """
+
+    def on_start(self, trainer: Any, epochs: int, batches: int) -> None:
         """Called once, with the number of the last epoch and of the batches in each."""
 
-    def on_batch(self, trainer: "Trainer", epoch: Epoch) -> None:
+    def on_batch(self, trainer: Any, epoch: Epoch) -> None:
         """Called after each update."""
 
-    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+    def on_epoch(self, trainer: Any, epoch: Epoch) -> None:
         """Called after each epoch, before its checkpoint."""

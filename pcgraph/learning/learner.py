@@ -11,16 +11,17 @@ from torch import Tensor
 from pcgraph import defaults
 from pcgraph.defaults import TrainSettings
 from pcgraph.errors import DivergenceError, TopologyError, UsageError
-from pcgraph.learning.optimizers import Memory, Optimizer
-from pcgraph.learning.rules import RULES, Lesson
+from pcgraph.learning.optimizers import Optimizer, buffer
+from pcgraph.learning.rules import RULES, TrainingStep
 from pcgraph.learning.schedules import SCHEDULES
 from pcgraph.model.circuit import Circuit
 from pcgraph.model.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
-from pcgraph.model.wiring import Wiring
-from pcgraph.plan.nodes import spread
+from pcgraph.model.graph import energy_graph
+from pcgraph.model.torch_modes import in_plain_torch
+from pcgraph.plan.nodes import broadcast
 from pcgraph.plan.runners import Plans
-from pcgraph.solvers.langevin import Noise
-from pcgraph.solvers.relaxation import Relaxation, blame, describe
+from pcgraph.solvers.noise import Noise
+from pcgraph.solvers.relaxation import Relaxation, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
 from pcgraph.topology import Topology
 
@@ -31,8 +32,8 @@ _LOWERING, _MOST_LOWERINGS = 0.7, 40
 class Learner:
     """Trains `circuit` in place. Keywords override the topology's `train` line."""
 
-    pool: Callable[[Tensor], Tensor] | None = None
-    """For data-parallel runs: from a batch mean of this process, to that of all. Set it first."""
+    all_reduce: Callable[[Tensor], Tensor] | None = None
+    """Set before the first step of a data-parallel run: from this process's mean to that of all."""
 
     def __init__(self, circuit: Circuit, **keywords: Any) -> None:
         if not isinstance(circuit, Circuit):
@@ -49,7 +50,9 @@ class Learner:
         self._descends = self.settings.solver != "langevin" and not jumps
         self.step_size = self.settings.first_step_size
         self._batches, self._total_batches = 0, 0
-        self._memory, self._dials, self._plans = Memory(circuit), Memory(circuit), Plans()
+        self._plans = Plans()
+        self._moments: dict[str, Tensor] = {}  # the optimizer's
+        self._rates: dict[str, Tensor] = {}  # `lr` and `step_size`, which change under a plan
 
     def begin(self, total_batches: int) -> None:
         """Start the schedule over a run of this length. Outside a run, `lr` is constant."""
@@ -63,6 +66,7 @@ class Learner:
         done = self._batches / self._total_batches
         return self.settings.lr * SCHEDULES[self.settings.schedule](done)
 
+    @in_plain_torch
     def step(
         self,
         given: Mapping[str, Any],
@@ -74,103 +78,112 @@ class Learner:
         clamps, inputs = read_clamps(self.circuit, given, known, None)
         clamps = clamps._replace(alike=frozenset())
         # A lone step with a chosen step size is exactly what was asked for.
-        guarded = self.settings.step_size == "auto" or self._batches < self._total_batches
-        guarded &= self._descends
-        before = {e: link.weight.clone() for e, link in self.circuit.links.items()} if trace else {}
+        adapts = self.settings.step_size == "auto" or self._batches < self._total_batches
+        before = self._edge_weights() if trace else {}
         asked = self.step_size
         for _ in range(_MOST_LOWERINGS):
-            result, finite, calm = self._run(clamps, inputs, self.settings, guarded, trace, self.lr)
-            if finite and calm:
+            result, reports = self._run(
+                clamps, inputs, self.settings, adapts and self._descends, trace
+            )
+            if accepted := bool(reports["accepted"][0, 0]):
                 break
-            if not finite:
+            if not reports["finite"][0, 0]:
                 refuse_non_finite(inputs)
                 if self.settings.step_size != "auto" or not self.settings.relaxes:
                     break
             self.step_size *= _LOWERING
-        if not (finite and calm):
+        if not accepted:
             self.step_size = asked
             raise self._divergence(clamps, inputs)
         if self.step_size < asked:
             message = "relaxing batch %d raised the energy; step_size is lowered from %.3g to %.3g"
             _log.warning(message, self._batches + 1, asked, self.step_size)
         self._batches += 1
-        for edge, weight in before.items():
-            if not edge.residual:
-                result.update_sizes[edge.name] = float(self.circuit.links[edge].weight.dist(weight))
+        if trace:
+            after = self._edge_weights()
+            result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}
         return result
+
+    def _edge_weights(self) -> dict[str, Tensor]:
+        self.circuit.check_parameters()
+        predictors = self.circuit.predictors.items()
+        return {edge.name: p.values().clone() for edge, p in predictors if not edge.residual}
 
     def _run(
         self,
         clamps: Clamps,
         inputs: Inputs,
         settings: TrainSettings,
-        guarded: bool,
-        traced: bool,
-        lr: float,
-    ) -> tuple[Result, bool, bool]:
-        key = (clamps, settings, guarded, traced)
+        reject_rise: bool,
+        trace: bool,
+    ) -> tuple[Result, Mapping[Any, Tensor]]:
+        key = (clamps, settings, reject_rise, trace)
         with self.circuit.plans.lock:
-            plan = self._plans.get(self.circuit.placement(), key, lambda: self._plan(*key))
-            self._dials.tensors["lr"].fill_(lr)
-            self._dials.tensors["step_size"].fill_(self.step_size)
+            plan = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(*key))
+            self._rates["lr"].fill_(self.lr)
+            self._rates["step_size"].fill_(self.step_size)
             self._noise.stream = "training", self._batches
-            self.circuit.updates += 1
-            reports, _, trace = plan.run(inputs)
-        verdict = int(reports["verdict"][0, 0])
+            try:
+                reports, _, energies = plan.run(inputs)
+            finally:
+                self.circuit.note_update()
         steps = settings.steps * settings.relaxes
-        return (
-            Result(self.circuit.topology, inputs, reports, steps, trace),
-            verdict >= 2,
-            verdict % 2 == 1,
-        )
+        return Result(self.circuit.topology, inputs, reports, steps, energies), reports
 
     def _plan(
-        self, clamps: Clamps, settings: TrainSettings, guarded: bool, traced: bool
+        self, clamps: Clamps, settings: TrainSettings, reject_rise: bool, trace: bool
     ) -> Relaxation:
-        wiring = Wiring(self.circuit)
-        wiring.pool = self.pool
-        lr, step_size = self._dials.leaf("lr", 1), self._dials.leaf("step_size", 1)
-        # Settings other than this learner's are for looking into a failure, which changes nothing.
-        looking = settings is not self.settings
-        optimizer = Optimizer(settings, wiring, self._memory, lr)
-        lesson = Lesson(
-            wiring, clamps, settings, optimizer, step_size, self._noise, guarded, traced
+        graph = energy_graph(self.circuit)
+        graph.all_reduce = self.all_reduce
+        lr, step_size = (buffer(self._rates, n, 1, self.circuit.like) for n in ("lr", "step_size"))
+        optimizer = Optimizer(settings, graph, self._moments, lr)
+        update = RULES[settings.rule](
+            TrainingStep(
+                graph, clamps, settings, optimizer, step_size, self._noise, reject_rise, trace
+            )
         )
-        outcome = RULES[settings.rule](lesson)
-        groups = wiring.topology.groups
+        groups = graph.topology.groups
         sensory = [name for name, group in groups.items() if group.sensory]
-        reports = describe(outcome.start, outcome.end, groups, sensory)
-        for name, guess in outcome.start.guesses.items():
-            reports["guess", name] = spread(guess, groups[name].size)
-        reports.update(converged=0.0, verdict=outcome.finite * 2.0 + outcome.calm)
-        updates = {} if looking else optimizer.updates(outcome.learned)
-        watch = outcome.end if traced else None
-        return Relaxation(outcome.end, clamps.batch, reports, outcome.loop, updates, watch)
+        reports = result_reports(update.start, update.end, groups, sensory)
+        for name, guess in update.start.guesses.items():
+            reports["guess", name] = broadcast(guess, groups[name].size)
+        reports.update(
+            converged=0.0, finite=update.finite, accepted=update.finite * update.descended
+        )
+        # Other settings than this learner's serve to diagnose a failure, which changes no weight.
+        updates = optimizer.updates(update.learned) if settings is self.settings else {}
+        return Relaxation(
+            update.end, clamps.batch, reports, update.loop, updates=updates, trace=trace
+        )
 
     def _divergence(self, clamps: Clamps, inputs: Inputs) -> DivergenceError:
         """Relax the batch again, without learning, to see where it goes wrong."""
         steps = self.settings.steps * self.settings.relaxes
-        looking = replace(self.settings, rule="il", steps=steps)
-        trace = self._run(clamps, inputs, looking, False, True, 0.0)[0].trace
+        diagnosis = replace(self.settings, rule="il", steps=steps)
+        trace = self._run(clamps, inputs, diagnosis, False, True)[0].trace
         energy = sum(trace.values(), torch.zeros(1, device=self.circuit.device))
         step_size, lr = f"step_size (now {self.step_size:g})", f"lr (now {self.settings.lr:g})"
         unstable = energy[0] < 1e30 and not energy[-1] <= energy[0]
         remedy = f"{step_size}, or else {lr}" if unstable else lr
         return DivergenceError(
-            f"in batch {self._batches + 1}, {blame(trace)}, so the weights were left as they "
-            f"were; lower {remedy}"
+            f"in batch {self._batches + 1}, {where_it_diverged(trace)}, so the weights were left "
+            f"as they were; lower {remedy}"
         )
 
+    @in_plain_torch
     def state(self) -> dict[str, Tensor]:
         """Copies of all that the next batch depends on, besides the weights."""
         progress = [self._batches, self._total_batches, self.step_size]
-        moments = {name: t.to("cpu", copy=True) for name, t in self._memory.tensors.items()}
+        moments = {name: t.to("cpu", copy=True) for name, t in self._moments.items()}
         return {"progress": torch.tensor(progress, dtype=torch.float64), **moments}
 
+    @in_plain_torch
     def load_state(self, state: Mapping[str, Tensor]) -> None:
         batches, total, self.step_size = state["progress"].tolist()
         self._batches, self._total_batches = int(batches), int(total)
-        self._memory.tensors = {name: t.clone() for name, t in state.items() if name != "progress"}
+        self._moments = {
+            name: t.detach().clone() for name, t in state.items() if name != "progress"
+        }
         self._plans = Plans()
 
 

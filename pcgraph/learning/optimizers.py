@@ -9,9 +9,10 @@ from torch import Tensor
 
 from pcgraph.defaults import TrainSettings, lr_scales
 from pcgraph.errors import UsageError
-from pcgraph.model.circuit import Circuit
+from pcgraph.learning import gradients
+from pcgraph.model.graph import EnergyGraph
+from pcgraph.model.predictors import Predictor
 from pcgraph.model.state import State
-from pcgraph.model.wiring import Wiring
 from pcgraph.plan.nodes import Node, Value, absolute, if_less, sqrt, stored, where
 from pcgraph.plan.program import Carry
 
@@ -21,21 +22,15 @@ _LARGEST_WEIGHT = 1e30
 _LARGEST_LOG_PRECISION = 14.0
 
 
-class Memory:
-    """What an optimizer keeps between batches: named tensors that begin as zeros."""
-
-    def __init__(self, circuit: Circuit) -> None:
-        self._circuit = circuit
-        self.tensors: dict[str, Tensor] = {}
-
-    def leaf(self, name: str, size: int) -> Node:
-        like = self._circuit.as_tensor([], name)
-        self.tensors[name] = (
-            self.tensors[name].to(like) if name in self.tensors else like.new_zeros(size)
+def buffer(buffers: dict[str, Tensor], name: str, size: int, like: Tensor) -> Node:
+    """The node of a named tensor that lasts from batch to batch, and begins as zeros."""
+    buffers[name] = buffers[name].to(like) if name in buffers else like.new_zeros(size)
+    if buffers[name].shape != (size,):
+        raise UsageError(
+            f"the optimizer's '{name}' belongs to another network, backend or set of connections; "
+            "make a new Trainer"
         )
-        if self.tensors[name].shape != (size,):
-            raise UsageError(f"the optimizer's '{name}' was saved for another network or backend")
-        return stored(self.tensors[name])
+    return stored(buffers[name])
 
 
 @dataclass
@@ -44,24 +39,25 @@ class _Trained:
     gradients: list[Callable[[State], Value]]  # tied weights have several, which add up
     lr_scale: float = 1.0
     decay: float = 0.0
+    owner: Predictor | None = None
     limit: float = _LARGEST_WEIGHT
 
 
-def _trained(wiring: Wiring, settings: TrainSettings) -> dict[Tensor, _Trained]:
-    scales = lr_scales(wiring.topology, settings)
+def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Trained]:
+    scales = lr_scales(graph.topology, settings)
     trained: dict[Tensor, _Trained] = {}
-    for term in wiring.terms:
-        for link in term.links:
-            if not (link.edge.residual or link.empty):
-                first = _Trained(link.edge.name, [], 0.0, settings.weight_decay)
-                entry = trained.setdefault(link.weight, first)
-                entry.gradients.append(partial(State.weight_gradient, term=term, link=link))
-                entry.lr_scale = max(entry.lr_scale, scales[link.edge])
+    for term in graph.terms:
+        for p in term.predictors:
+            for number, weight in enumerate(() if p.edge.residual or p.empty else p.weights):
+                name = f"{p.edge.name}/{number}" if number else p.edge.name
+                first = _Trained(name, [], 0.0, settings.weight_decay, p.lender or p)
+                entry = trained.setdefault(weight, first)
+                entry.gradients.append(partial(gradients.by_weight, term, p, number))
+                entry.lr_scale = max(entry.lr_scale, scales[p.edge])
         if term.bias is not None:
-            gradient = partial(State.weight_gradient, term=term, link=None)
-            trained[term.bias] = _Trained(term.label, [gradient])
+            trained[term.bias] = _Trained(term.label, [partial(gradients.by_bias, term)])
         if term.log_precision is not None:
-            name, gradient = f"precision/{term.label}", partial(State.precision_gradient, term=term)
+            name, gradient = f"precision/{term.label}", partial(gradients.by_log_precision, term)
             trained[term.log_precision] = _Trained(name, [gradient], limit=_LARGEST_LOG_PRECISION)
     return {tensor: entry for tensor, entry in trained.items() if entry.lr_scale}
 
@@ -69,17 +65,24 @@ def _trained(wiring: Wiring, settings: TrainSettings) -> dict[Tensor, _Trained]:
 class Optimizer:
     """`sgd` and `adam` add the decay to the gradient, unlike `adamw`. Only edges decay."""
 
-    def __init__(self, settings: TrainSettings, wiring: Wiring, memory: Memory, lr: Value) -> None:
-        self._settings, self._lr, self._trained = settings, lr, _trained(wiring, settings)
-        self._adaptive = settings.optimizer != "sgd"
+    def __init__(
+        self, settings: TrainSettings, graph: EnergyGraph, buffers: dict[str, Tensor], lr: Value
+    ) -> None:
+        self._settings, self._lr, self._trained = settings, lr, _trained(graph, settings)
+        self._adaptive, like = settings.optimizer != "sgd", graph.circuit.like
         moments = ["mean", "square"] if self._adaptive else ["mean"] if settings.momentum else []
         self._leaves: dict[Any, Node] = {}
         for weight, entry in self._trained.items():
-            self._leaves[weight] = wiring.weights[weight]
+            self._leaves[weight] = graph.weights[weight]
             for moment in moments:
-                self._leaves[moment, weight] = memory.leaf(f"{moment}/{entry.name}", weight.numel())
+                name = f"{moment}/{entry.name}"
+                self._leaves[moment, weight] = buffer(buffers, name, weight.numel(), like)
+                if entry.owner:  # a moment of earlier connections could revive a pruned weight
+                    entry.owner.zero_pruned(buffers[name])
         if self._adaptive:
-            self._leaves.update({(m, None): memory.leaf(f"{m}/filled", 1) for m in moments})
+            self._leaves.update(
+                {(m, None): buffer(buffers, f"{m}/filled", 1, like) for m in moments}
+            )
         self.carry: Carry = dict(self._leaves)
 
     def step(self, carry: Carry, states: Sequence[State], allowed: Value) -> Carry:
@@ -89,17 +92,17 @@ class Optimizer:
         def keep(key: Any, value: Value) -> None:
             following[key] = chosen = where(allowed, value, carry[key])
             if isinstance(chosen, Node) and chosen is not carry[key]:
-                chosen.home = self._leaves[key]
+                chosen.destination = self._leaves[key]
 
-        def average(moment: str, weight: Tensor | None, news: Value) -> Value:
+        def average(moment: str, weight: Tensor | None, latest: Value) -> Value:
             decay = self._settings.momentum if moment == "mean" else _SQUARE_DECAY
-            share = 1 - decay if self._adaptive else 1.0
-            value = carry[moment, weight] * decay + news * share
+            rate = 1 - decay if self._adaptive else 1.0
+            value = carry[moment, weight] * decay + latest * rate
             keep((moment, weight), value)
             return following[moment, weight]
 
         if self._adaptive:
-            # Adam's averages begin at zero; an average of ones tells how full they are.
+            # Adam's bias correction: its averages begin at zero, so divide by an average of ones.
             mean_scale = 1.0 / average("mean", None, 1.0)
             square_scale = 1.0 / average("square", None, 1.0)
         for weight, entry in self._trained.items():

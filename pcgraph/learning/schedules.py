@@ -1,4 +1,4 @@
-"""Learning-rate schedules: from the share of the run that is done to a share of `lr`."""
+"""Learning-rate schedules: from the fraction of the run that is done to a factor on `lr`."""
 
 import math
 from collections.abc import Callable

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcgraph.plan.nodes import Value, absolute, erf, exp, if_less, maximum, minimum, spread, tanh
+from pcgraph.plan.nodes import Value, absolute, broadcast, erf, exp, if_less, maximum, minimum, tanh
 from pcgraph.plan.products import call
 
 _LEAK = 0.01
@@ -21,9 +21,9 @@ class Activation:
     steepest: float = 1.0
 
 
-def top_k(base: Activation, share: float, size: int) -> Activation:
-    """In each sample only the `share` of the `size` neurons with the largest `x` fire, and ties."""
-    count = max(1, round(share * size))
+def top_k(base: Activation, fraction: float, size: int) -> Activation:
+    """Only the `fraction` of neurons with the largest `x` fire, and any that tie with them."""
+    count = max(1, round(fraction * size))
     if count == size:
         return base
 
@@ -33,7 +33,7 @@ def top_k(base: Activation, share: float, size: int) -> Activation:
         return x.kthvalue(size - count + 1, keepdim=True).values
 
     def firing(x: Value) -> Value:
-        return if_less(x, call(threshold, spread(x, size), size=1, batched=True), 0.0, 1.0)
+        return if_less(x, call(threshold, broadcast(x, size), size=1, batched=True), 0.0, 1.0)
 
     return Activation(
         lambda x: firing(x) * base.function(x), lambda x: firing(x) * base.slope(x), base.steepest

@@ -2,9 +2,9 @@
 
 import logging
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,24 +13,30 @@ from torch import Tensor
 from pcgraph import defaults
 from pcgraph.errors import ModelFileError, UsageError, unknown
 from pcgraph.model.initial import initial_weights
-from pcgraph.model.plugins import OwnLink
-from pcgraph.model.predictors import KINDS, Conv, Link, Tied
+from pcgraph.model.parameters import Parameter, Watcher, make_fit
+from pcgraph.model.predictors import PREDICTORS, Matrix, Predictor
 from pcgraph.model.predictors.torch_sparse import require_torch_sparse
+from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.runners import Plans, can_round
 from pcgraph.topology import Edge, Pattern, Topology
 
 _log = logging.getLogger("pcgraph")
 _PRODUCTS = ("float32", "bfloat16")
+_DTYPES = (torch.float32, torch.float64)
+_MISMATCH = "the model does not match its topology"
+
+Stored = Mapping[str, Tensor]
 
 
 class Circuit(torch.nn.Module):
-    """A link for each edge, and the biases and learned precisions of the errors that have them.
+    """A predictor for each edge, and the biases and learned precisions of the errors.
 
     `stored` is what `tensors()` gave, to be used in place of seeded masks and weights.
     """
 
-    _like: Tensor
+    like: Tensor  # empty, of the network's type and on its device
 
+    @in_plain_torch
     def __init__(
         self,
         topology: Topology,
@@ -40,77 +46,97 @@ class Circuit(torch.nn.Module):
         device: str | torch.device = "cpu",
         backend: str = "auto",
         products: str = "float32",
-        stored: Mapping[str, Tensor] | None = None,
+        stored: Stored | None = None,
     ) -> None:
         super().__init__()
         _check(topology, seed, dtype, backend, products)
-        self.topology, self.seed, self.backend, self.products = (
-            topology,
-            int(seed),
-            backend,
-            products,
-        )
-        self.plans, self.updates = Plans(), 0
-        self.register_buffer("_like", _empty_on(device, dtype), persistent=False)
+        self.topology, self.seed = topology, int(seed)
+        self.backend, self.products = backend, products
+        self.plans, self._watcher = Plans(), Watcher()
+        self.revision = 0  # rises whenever the weights change
+        self.register_buffer("like", _empty_on(device, dtype), persistent=False)
         if products == "bfloat16" and not self.rounds:
             _log.warning("this %s has no bfloat16 products, so they stay float32", self.device.type)
-        masks = {
-            e: (stored or {}).get(f"mask/{e.name}") for e in topology.edges if e.mask is not None
-        }
-        counts = {edge: keys.numel() for edge, keys in masks.items() if keys is not None}
-        choices = defaults.storage(topology, backend, dtype.itemsize, counts)
-        defaults.refuse_if_too_large(topology, choices.values(), dtype.itemsize)
 
-        lenders, shortcuts = topology.lenders, defaults.shortcuts(topology)
-        self._shortcuts = shortcuts - {lenders[edge] for edge in lenders if edge not in shortcuts}
-        links = {e: self._link(e, c.kind, stored) for e, c in choices.items() if e not in lenders}
-        links.update({edge: _borrower(edge, links[lender]) for edge, lender in lenders.items()})
-        self.links: dict[Edge, Link] = {edge: links[edge] for edge in topology.edges}
-        self.edges = torch.nn.ModuleList(self.links.values())
-        self._bias_numbers = {key: i for i, key in enumerate(defaults.biased_errors(topology))}
-        self.biases = torch.nn.ParameterList(
-            torch.nn.Parameter(self._like.new_zeros(topology.groups[group].size), False)
-            for group, _ in self._bias_numbers
-        )
-        learned = {
-            k: p for k, p in defaults.precisions(topology).items() if topology.errors[k].learned
-        }
-        self._precision_numbers = {key: i for i, key in enumerate(learned)}
-        self.log_precisions = torch.nn.ParameterList(
-            torch.nn.Parameter(self._like.new_full([topology.groups[g].size], math.log(p)), False)
-            for (g, _), p in learned.items()
-        )
+        self.predictors = self._make_predictors(stored)
+        self.edges = torch.nn.ModuleList(self.predictors.values())
+        biases = dict.fromkeys(defaults.biased_errors(topology), 0.0)
+        logs = {k: math.log(p) for k, p in self.precisions().items() if topology.errors[k].learned}
+        self._bias_numbers, self.biases = self._make_vectors(biases)
+        self._precision_numbers, self.log_precisions = self._make_vectors(logs)
         if stored is not None:
             for name, vector in self.vectors().items():
                 vector.copy_(_stored(stored, name, len(vector)))
+        if not self.like.is_meta:
+            self.check_parameters()
 
-    def _link(self, edge: Edge, kind: str, stored: Mapping[str, Tensor] | None) -> Link:
-        source, target = (self.topology.groups[end] for end in (edge.source, edge.target))
-        link: Link
-        if kind == "conv":
-            link = Conv(edge, source, target)
-        elif kind == "own":
-            link = OwnLink(edge, source, target, self.topology.weight_shape(edge))
-        elif stored is not None and (keys := stored.get(f"mask/{edge.name}")) is not None:
-            pattern = _stored_pattern(keys, edge, (target.size, source.size))
-            link = KINDS[kind](edge, source, target, pattern)
-        else:
-            link = KINDS[kind](edge, source, target, self.topology.pattern(edge, self.seed))
-        link.to(self._like)
-        if stored is None or edge.residual:
-            weights = initial_weights(link, self.seed, shortcut=edge in self._shortcuts)
-            link.set_values(torch.from_numpy(weights))
-        else:
-            link.set_values(_stored(stored, f"weight/{edge.name}", link.count))
-        return link
+    def _make_predictors(self, stored: Stored | None) -> dict[Edge, Predictor]:
+        topology, lenders, itemsize = self.topology, self.topology.lenders, self.dtype.itemsize
+        masks = {e: (stored or {}).get(f"mask/{e.name}") for e in topology.edges}
+        counts = {e: k.numel() for e, k in masks.items() if k is not None and e.mask is not None}
+        storage = defaults.storage(topology, self.backend, itemsize, counts)
+        defaults.refuse_if_too_large(topology, storage.values(), itemsize)
+        shortcuts = defaults.shortcuts(topology)
+        # Tied weights begin at their normal size unless both of their edges are shortcuts.
+        shortcuts -= {lenders[edge] for edge in lenders if edge not in shortcuts}
+
+        made: dict[Edge, Predictor] = {}
+        for edge in (edge for edge in topology.edges if edge not in lenders):
+            made[edge] = predictor = PREDICTORS[storage[edge].kind](edge, topology).to(self.like)
+            if isinstance(predictor, Matrix):
+                predictor.connect(self._pattern(predictor, masks[edge]))
+            if edge.residual:
+                continue  # `check_parameters` sets its weights
+            if stored is None:
+                weights = initial_weights(predictor, self.seed, shortcut=edge in shortcuts)
+                predictor.set_values(torch.from_numpy(weights))
+            else:
+                predictor.set_values(_stored(stored, f"weight/{edge.name}", predictor.count))
+        for edge, lender in lenders.items():
+            kind = "tied" if edge.is_matrix else storage[lender].kind
+            made[edge] = PREDICTORS[kind](edge, topology, made[lender])
+        return {edge: made[edge] for edge in topology.edges}
+
+    def _pattern(self, matrix: Matrix, keys: Tensor | None) -> Pattern:
+        edge = matrix.edge
+        pattern = (
+            self.topology.pattern(edge, self.seed) if keys is None else matrix.pattern_of(keys)
+        )
+        if pattern is None:
+            raise ModelFileError(f"{_MISMATCH}: bad mask for '{edge.name}'")
+        return pattern
+
+    def _make_vectors(
+        self, first: Mapping[tuple[str, str], float]
+    ) -> tuple[dict[tuple[str, str], int], torch.nn.ParameterList]:
+        """For some errors, a parameter with a number for each neuron; and its place in the list."""
+        vectors = (
+            self.like.new_full([self.topology.groups[g].size], v) for (g, _), v in first.items()
+        )
+        parameters = torch.nn.ParameterList(Parameter(vector, False) for vector in vectors)
+        return {key: number for number, key in enumerate(first)}, parameters
+
+    @property
+    def links(self) -> dict[Edge, Predictor]:
+        return self.predictors
 
     @property
     def dtype(self) -> torch.dtype:
-        return self._like.dtype
+        return self.like.dtype
 
     @property
     def device(self) -> torch.device:
-        return self._like.device
+        return self.like.device
+
+    @property
+    def rounds(self) -> bool:
+        """Whether products are rounded to bfloat16."""
+        wanted = self.products == "bfloat16" and self.dtype == torch.float32
+        return wanted and can_round(self.device)
+
+    def precisions(self, own: Mapping[str, float] | None = None) -> dict[tuple[str, str], float]:
+        """The fixed precision of each error, with a query's `own` in place of some."""
+        return defaults.precisions(self.topology, own)
 
     def bias(self, group: str, error: str) -> Tensor | None:
         number = self._bias_numbers.get((group, error))
@@ -121,56 +147,91 @@ class Circuit(torch.nn.Module):
         return None if number is None else self.log_precisions[number]
 
     def vectors(self) -> dict[str, Tensor]:
-        """The biases and the learned precisions themselves, under their names in a saved model."""
-        vectors = {f"bias/{g}:{e}": self.biases[i] for (g, e), i in self._bias_numbers.items()}
+        """Views of the biases and the learned precisions, under their names in a saved model."""
+        vectors = {f"bias/{g}:{e}": self.biases[i].data for (g, e), i in self._bias_numbers.items()}
         for (group, error), number in self._precision_numbers.items():
-            vectors[f"log_precision/{group}:{error}"] = self.log_precisions[number]
+            vectors[f"log_precision/{group}:{error}"] = self.log_precisions[number].data
         return vectors
 
-    @property
-    def rounds(self) -> bool:
-        """Whether products are rounded to bfloat16."""
-        return self.products == "bfloat16" and can_round(self.device)
+    def check_parameters(self) -> Hashable:
+        """Catch up with what the user did to the parameters, or refuse it. Call before each use.
 
-    def placement(self) -> Hashable:
-        """Changes whenever a plan's addresses or its share-out among threads go out of date."""
-        tensors = [link.weight for link in self.links.values()]
-        tensors += self.biases.parameters(False)
-        if self._precision_numbers:
-            tensors += self.log_precisions
-        return torch.get_num_threads(), self.products, *map(Tensor.data_ptr, tensors)
+        Returns what a plan relies on: when that changes, the plan is out of date.
+        """
+        if self._watcher.moved():
+            if list(self.edges) != list(self.predictors.values()):
+                raise UsageError("the modules in net.edges cannot be replaced; set their weights")
+            make_fit(self, self._shapes(), self.like)
+            self._watcher = Watcher(self)
+        if self._watcher.edited():
+            for edge, predictor in self.predictors.items():
+                predictor.zero_pruned(predictor.weights[0].data)
+                if edge.residual:
+                    predictor.set_values(self.like.new_ones(predictor.count))
+            self.note_update()
+        return self._watcher, torch.get_num_threads(), self.products
 
-    def version(self) -> Hashable:
-        """Changes with the weights. Kernels write past torch's own count, so learners keep one."""
-        tensors = (*(link.weight for link in self.links.values()), *self.log_precisions)
-        return self.updates, *(tensor._version for tensor in tensors)
+    def note_update(self) -> None:
+        """Record a change of the weights by the engine itself, which needs no check."""
+        self._watcher.edited()
+        self.revision += 1
 
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = {
+            f"edges.{number}.{name}": shape
+            for number, predictor in enumerate(self.predictors.values())
+            for name, shape in predictor.shapes.items()
+        }
+        lists = {"biases": self._bias_numbers, "log_precisions": self._precision_numbers}
+        for name, numbers in lists.items():
+            for (group, _), number in numbers.items():
+                shapes[f"{name}.{number}"] = (self.topology.groups[group].size,)
+        return shapes
+
+    @in_plain_torch
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """PyTorch's `to`, `half`, `double` and the like all come through here."""
+        if (dtype := fn(self.like).dtype) not in _DTYPES:
+            raise UsageError(
+                f"a network cannot be {dtype}: its errors are small differences, which need "
+                "float32 or float64. For speed, build it with products='bfloat16'"
+            )
+        return super()._apply(fn, recurse)
+
+    @in_plain_torch
     def get_weight(self, source: str, target: str, error: str | None = None) -> Tensor:
         """A dense copy, `[target, source]`, however it is stored. Of a convolution, the kernel."""
-        return self.links[self.topology.edge(source, target, error)].matrix()
+        self.check_parameters()
+        return self.predictors[self.topology.edge(source, target, error)].get_weight()
 
+    @in_plain_torch
     def set_weight(self, source: str, target: str, weight: Any, error: str | None = None) -> None:
-        """Set the connections that exist from a dense `[target, source]`. Pruned ones stay zero."""
-        link = self.links[self.topology.edge(source, target, error)]
-        what = f"the weight of {source} -> {target}{', [target, source],' * link.edge.is_matrix}"
-        link.set_matrix(self._checked(weight, link.matrix_shape, what))
+        """From a dense `[target, source]`. Pruned weights stay zero, with a warning."""
+        edge, old = (
+            self.topology.edge(source, target, error),
+            self.get_weight(source, target, error),
+        )
+        what = f"the weight of {source} -> {target}{', [target, source],' * edge.is_matrix}"
+        self.predictors[edge].set_weight(self._checked(weight, old.shape, what))
 
+    @in_plain_torch
     def get_bias(self, group: str, error: str | None = None) -> Tensor:
-        return self._bias_of(group, error).detach().clone()
+        return self._bias_of(group, error).clone()
 
+    @in_plain_torch
     def set_bias(self, group: str, bias: Any, error: str | None = None) -> None:
         own = self._bias_of(group, error)
-        own.copy_(self._checked(bias, tuple(own.shape), f"the bias of '{group}'"))
+        own.copy_(self._checked(bias, own.shape, f"the bias of '{group}'"))
 
     def get_precision(self, group: str, error: str | None = None) -> Tensor:
         """One for each neuron, whether it is learned or not."""
         own = self.topology.group(group)
-        fixed = {e: p for (g, e), p in defaults.precisions(self.topology).items() if g == own.name}
+        fixed = {e: p for (g, e), p in self.precisions().items() if g == own.name}
         error = error or (next(iter(fixed)) if len(fixed) == 1 else "forward")
         if error not in fixed:
             raise UsageError(unknown(f"error of '{own.name}':", error, fixed))
         learned = self.log_precision(own.name, error)
-        return self._like.new_full([own.size], fixed[error]) if learned is None else learned.exp()
+        return self.like.new_full([own.size], fixed[error]) if learned is None else learned.exp()
 
     def _bias_of(self, group: str, error: str | None) -> Tensor:
         group = self.topology.group(group).name
@@ -180,7 +241,8 @@ class Circuit(torch.nn.Module):
         error = error or (names[0] if len(names) == 1 else "forward")
         if (bias := self.bias(group, error)) is None:
             raise UsageError(unknown(f"error of '{group}' with a bias:", error, names))
-        return bias
+        self.check_parameters()
+        return bias.data
 
     def _checked(self, values: Any, shape: tuple[int, ...], what: str) -> Tensor:
         tensor = self.as_tensor(values, what)
@@ -198,50 +260,29 @@ class Circuit(torch.nn.Module):
                 values = torch.from_numpy(np.require(values, kind, ["C", "W"]))
             except (TypeError, ValueError) as problem:
                 raise UsageError(f"{what} must be an array of numbers: {problem}") from None
-        return values.detach().to(self._like)
+        return values.detach().to(self.like)
 
+    @in_plain_torch
     def tensors(self) -> dict[str, Tensor]:
         """Copies of the weights, biases and masks, which are the same on every backend."""
+        self.check_parameters()
         tensors = self.vectors()
-        for edge, link in self.links.items():
-            if edge in self.topology.lenders:
-                continue
-            if not edge.residual:
-                tensors[f"weight/{edge.name}"] = link.values()
-            # Other patterns follow from the text alone.
-            if edge.density < 1 or edge.densities or edge.mask is not None:
-                pattern = link.pattern()
-                keys = np.flatnonzero(pattern.dense()) if pattern.keys is None else pattern.keys
-                tensors[f"mask/{edge.name}"] = torch.from_numpy(keys)
-        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+        for edge, predictor in self.predictors.items():
+            if not (edge.residual or predictor.lender):
+                tensors[f"weight/{edge.name}"] = predictor.values()
+            if isinstance(predictor, Matrix) and predictor.drawn and not predictor.lender:
+                tensors[f"mask/{edge.name}"] = torch.from_numpy(predictor.keys())
+        # Made anew, since an empty tensor from NumPy has a stride of 0, which a copy would keep.
+        return {name: torch.empty(len(t), dtype=t.dtype).copy_(t) for name, t in tensors.items()}
 
 
-def _borrower(edge: Edge, lender: Link) -> Link:
-    if isinstance(lender, Conv):
-        return Conv(edge, lender.target, lender.source, lender)
-    return Tied(edge, lender)
-
-
-def _stored(stored: Mapping[str, Tensor], name: str, count: int) -> Tensor:
+def _stored(stored: Stored, name: str, count: int) -> Tensor:
     if name not in stored:
-        raise ModelFileError(f"the model does not match its topology: it has no '{name}'")
+        raise ModelFileError(f"{_MISMATCH}: it has no '{name}'")
     if stored[name].shape != (count,) or not stored[name].is_floating_point():
         found = f"{stored[name].dtype} of shape {list(stored[name].shape)}"
-        raise ModelFileError(
-            f"the model does not match its topology: '{name}' is {found}, not {count} real numbers"
-        )
+        raise ModelFileError(f"{_MISMATCH}: '{name}' is {found}, not {count} real numbers")
     return stored[name]
-
-
-def _stored_pattern(keys: Tensor, edge: Edge, shape: tuple[int, int]) -> Pattern:
-    # The kernels do not check indices, so a file's must be proven here.
-    fits = keys.dtype == torch.int64 and keys.ndim == 1
-    if fits:
-        fenced = np.concatenate([[-1], keys.numpy(), [shape[0] * shape[1]]])
-        fits = bool((fenced[:-1] < fenced[1:]).all())
-    if not fits:
-        raise ModelFileError(f"the model does not match its topology: bad mask for '{edge.name}'")
-    return Pattern(shape, keys.numpy())
 
 
 def _check(topology: Topology, seed: int, dtype: torch.dtype, backend: str, products: str) -> None:
@@ -255,7 +296,7 @@ def _check(topology: Topology, seed: int, dtype: torch.dtype, backend: str, prod
             )
     if not isinstance(seed, Integral) or seed < 0:
         raise UsageError(f"seed must be a whole number that is at least 0, not {seed!r}")
-    if dtype not in (torch.float32, torch.float64):
+    if dtype not in _DTYPES:
         raise UsageError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}")
     if products not in _PRODUCTS:
         raise UsageError(unknown("products", str(products), _PRODUCTS))

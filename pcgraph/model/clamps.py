@@ -1,4 +1,4 @@
-"""Checks what a caller clamps, and splits it into a plan's pattern and a run's tensors."""
+"""Checks what a caller clamps. A plan depends on the `Clamps`, and each run on the `Inputs`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,19 +13,17 @@ from pcgraph.topology import Group
 
 Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "start", group) -> [batch, size]
 
-# Each gap has a plan of its own, so they are coarse, and kept for where they save much.
-_PARTS, _SMALLEST_WITH_GAP, _WIDEST_GAP = 16, 64, 0.9
-
 
 class Clamps(NamedTuple):
     """All that a plan may know of a batch. Groups that it does not name are free."""
 
     batch: int
-    whole: frozenset[str]
-    partial: frozenset[str]
+    whole: frozenset[str]  # the groups in which every neuron is clamped
+    partial: frozenset[str]  # those with a `known` mask
     alike: frozenset[str]  # the partial groups in which all samples have the same mask
     started: frozenset[str]  # the groups with given first values
-    gaps: frozenset[tuple[str, range]] = frozenset()  # as `with_gaps` finds them
+    # For some `alike` groups, a range of neurons that holds all of the unknown ones.
+    stretches: frozenset[tuple[str, range]] = frozenset()
 
 
 def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[Clamps, Inputs]:
@@ -55,22 +53,6 @@ def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[C
         inputs["known", group.name] = rows.expand(batch, -1).to(circuit.dtype).contiguous()
     whole = frozenset(values.keys() - partial)
     return Clamps(batch, whole, frozenset(partial), frozenset(alike), frozenset(starts)), inputs
-
-
-def with_gaps(clamps: Clamps, inputs: Inputs) -> Clamps:
-    """For a query: add the part of each `alike` group that has all of its free neurons."""
-    gaps = ((name, _gap(inputs["known", name][0])) for name in clamps.alike)
-    return clamps._replace(gaps=frozenset((name, gap) for name, gap in gaps if gap))
-
-
-def _gap(known: Tensor) -> range | None:
-    """The sixteenths from the first unknown neuron to the last, if that leaves out enough."""
-    size, unknown = len(known), np.flatnonzero(known.cpu().numpy() == 0)
-    if size < _SMALLEST_WITH_GAP or not len(unknown):
-        return None
-    first, last = (int(neuron) * _PARTS // size for neuron in unknown[[0, -1]])
-    gap = range(-(-first * size // _PARTS), -(-(last + 1) * size // _PARTS))
-    return gap if len(gap) <= _WIDEST_GAP * size else None
 
 
 def refuse_non_finite(inputs: Inputs) -> None:

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from pcgraph.model.predictors import Link
+from pcgraph.model.predictors import Predictor
 
 _SHORTCUT_GAIN = 1e-3
 
@@ -15,11 +15,9 @@ def generator(seed: int, *names: str | int) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(digest[:16]))
 
 
-def initial_weights(link: Link, seed: int, *, shortcut: bool = False) -> np.ndarray:
-    """One weight for each connection, row by row. A `shortcut` begins all but silent."""
-    edge, (fan_in, fan_out) = link.edge, link.fans
-    if edge.residual:
-        return np.ones(link.count, np.float32)
+def initial_weights(predictor: Predictor, seed: int, *, shortcut: bool = False) -> np.ndarray:
+    """One weight for each connection, row by row. A `shortcut` begins close to zero."""
+    edge, (fan_in, fan_out) = predictor.edge, predictor.fans
     variances = {
         # Small whichever end is the larger, so that the first relaxations are stable.
         None: (_SHORTCUT_GAIN**2 if shortcut else 1) / (3 * max(fan_in, fan_out)),
@@ -29,6 +27,6 @@ def initial_weights(link: Link, seed: int, *, shortcut: bool = False) -> np.ndar
         "zeros": 0.0,
     }
     deviation = edge.init if isinstance(edge.init, float) else math.sqrt(variances[edge.init])
-    weights = generator(seed, "weights", edge.name).standard_normal(link.count, np.float32)
+    weights = generator(seed, "weights", edge.name).standard_normal(predictor.count, np.float32)
     weights *= deviation
     return weights

@@ -1,80 +1,87 @@
-"""How an error compares a group's value `x` with the `drive` that its edges and bias add up to."""
+"""How a term compares its group's value `x` with `mu`, the sum of its edges and its bias."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple
 
+from torch import Tensor
+
+from pcgraph.errors import TopologyError
 from pcgraph.model.activations import ACTIVATIONS, Activation
 from pcgraph.plan.nodes import (
     Node,
     Value,
     absolute,
+    broadcast,
     exp,
+    is_zero,
     log,
     max_neurons,
     maximum,
     sum_neurons,
     where,
 )
+from pcgraph.plan.products import call
+from pcgraph.topology import Group
 
 _TINY = 1e-30
 
 
 class Comparison(NamedTuple):
     x: Value
-    drive: Value
+    mu: Value
+    eps: Value  # x - prediction(mu)
     precision: Value
-    size: int
     clamped: Value  # 1 at the neurons that are clamped, and 0 at the others
 
 
 class Loss:
-    """`precision / 2 * |x - drive|^2`. Subclasses change the prediction, the distance or both."""
+    """`precision / 2 * |x - mu|^2`. Subclasses change the prediction, the distance or both."""
 
-    steepest = 1.0
+    quadratic = True  # in `mu`
     gaussian = True  # whether a free neuron's energy is the squared distance to its prediction
+    steepest = 1.0  # a bound on the slope of the prediction
 
-    def prediction(self, drive: Value, size: int) -> Value:
+    def __init__(self, group: Group) -> None:
+        self.size = group.size
+
+    def prediction(self, mu: Value) -> Value:
         """The `x` of least energy."""
-        return drive
+        return mu
 
-    def through(self, signal: Value, drive: Value, size: int) -> Value:
-        """Turn a derivative by the prediction into one by the drive."""
-        return signal
+    def by_mu(self, by_prediction: Value, mu: Value) -> Value:
+        """The chain rule: turn a derivative by the prediction into one by `mu`."""
+        return by_prediction
 
-    def energy(self, at: Comparison) -> Value:
+    def E(self, at: Comparison) -> Value:
         """One number for each sample."""
-        # In terms of the weighted error, so that the plain one need not be kept too.
-        weighted = self.push(at)
+        # In terms of the weighted error, so that the plan need not keep `eps` as well.
+        weighted = self.minus_dE_dx(at)
         if isinstance(at.precision, Node):
-            return sum_neurons(weighted * weighted * (0.5 / at.precision), at.size)
-        return sum_neurons(weighted * weighted, at.size) * (0.5 / at.precision)
+            return sum_neurons(weighted * weighted * (0.5 / at.precision), self.size)
+        return sum_neurons(weighted * weighted, self.size) * (0.5 / at.precision)
 
-    def push(self, at: Comparison) -> Value:
-        """The derivative of the energy by a free `x`."""
-        return (at.x - self.prediction(at.drive, at.size)) * at.precision
+    def minus_dE_dx(self, at: Comparison) -> Value:
+        """At a free `x`. With this sign, one array serves a squared error as `dE_dmu` too."""
+        return at.eps * -at.precision
 
-    def pull(self, at: Comparison) -> Value:
-        """Minus the derivative of the energy by `drive`."""
-        return self.through(self.push(at), at.drive, at.size)
-
-
-SQUARED = Loss()
+    def dE_dmu(self, at: Comparison) -> Value:
+        return self.by_mu(self.minus_dE_dx(at), at.mu)
 
 
-@dataclass
 class Activated(Loss):
-    """`precision / 2 * |x - f(drive)|^2`"""
+    """`precision / 2 * |x - f(mu)|^2`"""
 
-    activation: Activation
+    quadratic = False
 
-    def __post_init__(self) -> None:
-        self.steepest = max(self.activation.steepest, 1.0)
+    def __init__(self, group: Group, activation: Activation) -> None:
+        super().__init__(group)
+        self.activation, self.steepest = activation, max(activation.steepest, 1.0)
 
-    def prediction(self, drive: Value, size: int) -> Value:
-        return self.activation.function(drive)
+    def prediction(self, mu: Value) -> Value:
+        return self.activation.function(mu)
 
-    def through(self, signal: Value, drive: Value, size: int) -> Value:
-        return signal * self.activation.slope(drive)
+    def by_mu(self, by_prediction: Value, mu: Value) -> Value:
+        return by_prediction * self.activation.slope(mu)
 
 
 class _OfProbabilities(Loss):
@@ -83,13 +90,14 @@ class _OfProbabilities(Loss):
     A cross-entropy is linear in `x`, so under it a free neuron would run away.
     """
 
+    quadratic = False
+
     def _divergence(self, at: Comparison) -> Value:
         raise NotImplementedError
 
-    def energy(self, at: Comparison) -> Value:
-        miss = at.x - self.prediction(at.drive, at.size)
-        each = where(at.clamped, self._divergence(at), miss * miss * 0.5)
-        return sum_neurons(each, at.size) * at.precision
+    def E(self, at: Comparison) -> Value:
+        each = where(at.clamped, self._divergence(at), at.eps * at.eps * 0.5)
+        return sum_neurons(each, self.size) * at.precision
 
 
 def _x_log_x(x: Value) -> Value:
@@ -97,47 +105,74 @@ def _x_log_x(x: Value) -> Value:
 
 
 class Bernoulli(Activated, _OfProbabilities):
-    """Each neuron is a coin with the chance `sigmoid(drive)`. The entropy of `x` is left out."""
+    """Each neuron is 1 with the probability `sigmoid(mu)`. The entropy of `x` is left out."""
+
+    def __init__(self, group: Group) -> None:
+        super().__init__(group, ACTIVATIONS["sigmoid"])
 
     def _divergence(self, at: Comparison) -> Value:
-        softplus = maximum(at.drive, 0.0) + log(exp(-absolute(at.drive)) + 1.0)
-        return softplus - at.x * at.drive + _x_log_x(at.x) + _x_log_x(1.0 - at.x)
+        softplus = maximum(at.mu, 0.0) + log(exp(-absolute(at.mu)) + 1.0)
+        return softplus - at.x * at.mu + _x_log_x(at.x) + _x_log_x(1.0 - at.x)
 
-    def pull(self, at: Comparison) -> Value:
-        return self.push(at) * where(at.clamped, 1.0, self.activation.slope(at.drive))
+    def dE_dmu(self, at: Comparison) -> Value:
+        return self.minus_dE_dx(at) * where(at.clamped, 1.0, self.activation.slope(at.mu))
 
 
 class CrossEntropy(_OfProbabilities):
-    """The group is one choice with the chances `q = softmax(drive)`.
+    """Each row of `classes` neurons is one choice, with the probabilities `q = softmax(mu)`.
 
-    Each neuron adds `x log(x / q) - x + q`, so a one-hot `x` costs `-log q` of its class.
+    Each neuron adds `x log(x / q) - x + q`, so a one-hot row costs `-log q` of its class.
     """
 
-    def _log_chances(self, drive: Value, size: int) -> Value:
-        shifted = drive - max_neurons(drive, size)
-        return shifted - log(sum_neurons(exp(shifted), size))
+    def __init__(self, group: Group, classes: int) -> None:
+        super().__init__(group)
+        self._classes = classes
+        if classes == 1:
+            raise TopologyError(
+                f"loss=cross_entropy is a softmax along the last axis, which in '{group.name}' has "
+                "one neuron; put the classes on the last axis"
+            )
 
-    def prediction(self, drive: Value, size: int) -> Value:
-        return exp(self._log_chances(drive, size))
+    def _log_softmax(self, mu: Tensor) -> Tensor:
+        return mu.unflatten(1, (-1, self._classes)).log_softmax(2).flatten(1)
 
-    def through(self, signal: Value, drive: Value, size: int) -> Value:
-        return self._centred(signal * self.prediction(drive, size), drive, size)
+    def _row_sums(self, x: Tensor) -> Tensor:
+        return x.unflatten(1, (-1, self._classes)).sum(2).repeat_interleave(self._classes, 1)
 
-    def _centred(self, signal: Value, drive: Value, size: int) -> Value:
-        """Turn a derivative by `log q` into one by the drive."""
-        return signal - self.prediction(drive, size) * sum_neurons(signal, size)
+    def _by_rows(self, function: Callable[[Tensor], Tensor], x: Value) -> Value:
+        """A plan's own reductions span a whole group, so PyTorch does those of shorter rows."""
+        return call(function, broadcast(x, self.size), size=self.size, batched=True)
+
+    def _log_q(self, mu: Value) -> Value:
+        if self._classes < self.size:
+            return self._by_rows(self._log_softmax, mu)
+        shifted = mu - max_neurons(mu, self.size)
+        return shifted - log(sum_neurons(exp(shifted), self.size))
+
+    def _from_log_q(self, by_log_q: Value, mu: Value) -> Value:
+        """Turn a derivative by `log q` into one by `mu`."""
+        if self._classes < self.size and not is_zero(by_log_q):
+            return by_log_q - self.prediction(mu) * self._by_rows(self._row_sums, by_log_q)
+        return by_log_q - self.prediction(mu) * sum_neurons(by_log_q, self.size)
+
+    def prediction(self, mu: Value) -> Value:
+        return exp(self._log_q(mu))
+
+    def by_mu(self, by_prediction: Value, mu: Value) -> Value:
+        return self._from_log_q(by_prediction * self.prediction(mu), mu)
 
     def _divergence(self, at: Comparison) -> Value:
-        log_chances = self._log_chances(at.drive, at.size)
-        return _x_log_x(at.x) - at.x * log_chances - at.x + exp(log_chances)
+        log_q = self._log_q(at.mu)
+        return _x_log_x(at.x) - at.x * log_q - at.x + exp(log_q)
 
-    def pull(self, at: Comparison) -> Value:
-        weight = where(at.clamped, 1.0, self.prediction(at.drive, at.size))
-        return self._centred(self.push(at) * weight, at.drive, at.size)
+    def dE_dmu(self, at: Comparison) -> Value:
+        weight = where(at.clamped, 1.0, self.prediction(at.mu))
+        return self._from_log_q(self.minus_dE_dx(at) * weight, at.mu)
 
 
-LOSSES: dict[str, Loss] = {
-    "squared": SQUARED,
-    "bernoulli": Bernoulli(ACTIVATIONS["sigmoid"]),
-    "cross_entropy": CrossEntropy(),
+LOSSES: dict[str, Callable[[Group], Loss]] = {
+    "squared": Loss,
+    "bernoulli": Bernoulli,
+    "cross_entropy": lambda group: CrossEntropy(group, group.known_shape[-1]),
+    "flat_cross_entropy": lambda group: CrossEntropy(group, group.size),
 }

@@ -4,60 +4,75 @@ The energy and its minima stay the same. But a step on the values carries an err
 and shrinks it on the way, whereas a step on the errors reaches every group at once.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
-from pcgraph.defaults import sweep_order
-from pcgraph.model.predictors import Link
+from pcgraph.model.energy import dE_dmu, dE_dx, mu_from
+from pcgraph.model.graph import Term
+from pcgraph.model.predictors import Predictor
+from pcgraph.model.products import Precomputed
 from pcgraph.model.state import State
-from pcgraph.model.wiring import Term
 from pcgraph.plan.nodes import Value
-from pcgraph.solvers.coordinates import Coordinates
+from pcgraph.plan.program import Carry
+from pcgraph.solvers.cg import ConjugateGradients
+from pcgraph.solvers.gd import Descent
+from pcgraph.solvers.solver import Coordinates, Solver, SolverSettings
 from pcgraph.solvers.starts import Start
+from pcgraph.solvers.step_sizes import StepSizes
+
+
+def epc(start: Start, settings: SolverSettings) -> Solver:
+    """Plain descent if both `steps` and `step_size` are given; otherwise conjugate gradients."""
+    if settings.step_size is None:
+        # The steps that would close each error at once, if it were the only one.
+        state = start.state
+        totals = {n: sum(map(state.precision, state.graph.terms_of[n])) for n in start.movable}
+        sizes = StepSizes(1.0, {name: 1.0 / (total or 1.0) for name, total in totals.items()})
+    else:
+        sizes = StepSizes(settings.step_size)
+        if settings.steps is not None:
+            return Descent(Errors(start), sizes, settings)
+    return ConjugateGradients(Errors(start), sizes, settings.tolerance)
 
 
 class Errors(Coordinates):
     """A point holds `x - mu` for each group, with `mu` from the groups before it in a sweep.
 
-    Of several errors it is the one with the most such edges. A group with none keeps `x`.
+    Of a group's several errors, it is the one with the most edges from those groups.
+    For a group with no such edge, the point holds `x`.
     """
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
-        wiring = start.state.wiring
-        entered = {edge.target for edge in wiring.topology.edges}
-        order = sweep_order(wiring.topology, {*start.cue, *(wiring.sizes.keys() - entered)})
-        self._parents: dict[str, tuple[Term, list[Link]]] = {}
+        graph = start.state.graph
+        entered = {term.group for term in graph.terms if term.predictors}
+        order = graph.sweep_order({*start.cue, *(graph.sizes.keys() - entered)})
+        self._parents: dict[str, tuple[Term, list[Predictor]]] = {}
         earlier = set(start.clamps.whole)
-        for name in dict.fromkeys([*order, *self.leaders]):
-            choices = [
-                (term, [link for link in term.links if link.edge.source in earlier])
-                for term in wiring.terms_of[name]
-            ]
-            if name not in earlier and any(links for _, links in choices):
+        for name in dict.fromkeys([*order, *self.moving]):
+            choices = [(term, term.predictors_within(earlier)) for term in graph.terms_of[name]]
+            if name not in earlier and any(predictors for _, predictors in choices):
                 self._parents[name] = max(choices, key=lambda choice: len(choice[1]))
-                self.first[name] -= self._mu(start.state, name)
+                self.first[name] -= self._prediction(start.state, name)
             earlier.add(name)
 
-    def _mu(self, state: State, name: str) -> Value:
-        term, links = self._parents[name]
-        return term.loss.prediction(state.drive_of(term, links), term.size)
+    def _prediction(self, state: State, name: str) -> Value:
+        term, predictors = self._parents[name]
+        return term.loss.prediction(mu_from(state, term, predictors))
 
-    def state(self, point: Mapping[Any, Value], **changes: Any) -> State:
-        shortcuts: dict[Link, Value] = {}
-        state, hold = super().state(point, **changes, shortcuts=shortcuts), self.start.hold
+    def state(self, point: Carry) -> State:
+        state, hold = super().state(point), self.start.hold
         for name in self._parents:
-            clamped = self.start.state.values[name]
-            state.values[name] = hold(name, clamped, point[name] + self._mu(state, name))
-        # A group's values move with its sources, so these hear of its whole gradient too.
-        for name, (term, links) in reversed(self._parents.items()):
-            gradient, drive = hold(name, 0.0, state.gradient(name)), state.drive_of(term, links)
-            signal = state.pull(term) - term.loss.through(gradient, drive, term.size)
-            shortcuts.update({link: state.backward(link, signal) for link in links})
+            clamped = self.start.state.x[name]
+            state.x[name] = hold(name, clamped, point[name] + self._prediction(state, name))
+        # A group's values move with its sources, so its whole gradient is passed back to them.
+        products, passed_back = state.products, dict[tuple[Predictor, int], Value]()
+        state.products = Precomputed(products, passed_back)
+        for name, (term, predictors) in reversed(self._parents.items()):
+            gradient = hold(name, 0.0, dE_dx(state, name))
+            total = dE_dmu(state, term) + term.loss.by_mu(
+                gradient, mu_from(state, term, predictors)
+            )
+            for p in predictors:
+                for source in range(len(p.sources)):
+                    passed_back[p, source] = products.by_activity(
+                        p, state.operands(p), total, source
+                    )
         return state
-
-    def step_sizes(self) -> dict[str, Value]:
-        """Those that would close each error in one step, were it alone."""
-        state = self.start.state
-        totals = {n: sum(map(state.precision, state.wiring.terms_of[n])) for n in self.leaders}
-        return {name: 1.0 / (total or 1.0) for name, total in totals.items()}

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from pcgraph.model.clamps import Inputs
+from pcgraph.model.energy import E, readout
 from pcgraph.model.state import State
-from pcgraph.plan.nodes import Node, Value, if_less, spread, sum_neurons
+from pcgraph.plan.nodes import Node, Value, broadcast, if_less, sum_neurons
 from pcgraph.plan.program import Loop, assemble
 from pcgraph.plan.runners import make_runner
 from pcgraph.solvers.starts import Start
@@ -22,34 +23,35 @@ _LONGEST_RUN = 100
 
 def squares(state: State, groups: Iterable[str]) -> Value:
     """Each sample's sum of squared values in `groups`."""
-    sizes, values = state.wiring.sizes, state.values
+    sizes, values = state.graph.sizes, state.x
     return sum((sum_neurons(values[name] * values[name], sizes[name]) for name in groups), 0.0)
 
 
 def is_finite(state: State, groups: Iterable[str]) -> Value:
     """1 if the whole batch's energy and its values in `groups` are finite, else 0."""
-    return if_less(state.mean(state.energy() + squares(state, groups)), _LARGEST, 1.0, 0.0)
+    return if_less(state.graph.batch_mean(E(state) + squares(state, groups)), _LARGEST, 1.0, 0.0)
 
 
-def describe(
+def result_reports(
     start: Start, end: State, values: Iterable[str], read: Iterable[str]
 ) -> dict[Any, Value]:
     """The reports that a `Result` is made of."""
-    wiring = end.wiring
-    reports: dict[Any, Value] = {"energy": end.energy()}
+    graph = end.graph
+    reports: dict[Any, Value] = {"energy": E(end)}
     for name in values:
         if name not in start.clamps.whole:
-            reports["value", name] = spread(end.values[name], wiring.sizes[name])
+            reports["value", name] = broadcast(end.x[name], graph.sizes[name])
     for name in read:
-        if wiring.terms_of[name]:
-            reports["prediction", name] = spread(end.prediction(name), wiring.sizes[name])
+        if graph.terms_of[name]:
+            reports["prediction", name] = broadcast(readout(end, name), graph.sizes[name])
     return reports
 
 
 class Relaxation:
-    """A traced relaxation, ready to run.
+    """The stages of a relaxation, ready to run.
 
-    `watch` is the state inside the loop, to trace its energies. `stalled` ends the loop early.
+    `end` is a function of the loop's carry, so with `trace` it gives the energies at each step.
+    `updates` are new values of stored tensors. `stop` ends the loop once it is 1 for all samples.
     """
 
     def __init__(
@@ -58,19 +60,18 @@ class Relaxation:
         batch: int,
         reports: Mapping[Any, Value],
         loop: Loop | None,
+        *,
         updates: Mapping[Node, Value] | None = None,
-        watch: State | None = None,
-        stalled: Value | None = None,
+        stop: Value | None = None,
+        trace: bool = False,
     ) -> None:
-        step_reports = {} if stalled is None else {"stalled": stalled}
-        self._labels = [term.label for term in end.wiring.terms] if watch else []
-        if watch:
-            step_reports.update({term.label: e for term, e in watch.energies().items()})
-            reports = {**reports, **{term.label: e for term, e in end.energies().items()}}
+        energies = {term.label: E(end, [term]) for term in end.graph.terms} if trace else {}
+        step_reports = energies if stop is None else {"stop": stop, **energies}
+        self._labels = list(energies)
         self._remaining = loop.remaining if loop else 0
-        self._stride = 1 if watch else _LONGEST_RUN if stalled is None else _STEPS_BETWEEN_CHECKS
-        stages = assemble(reports, updates, loop, step_reports)
-        self._runner = make_runner(stages, batch, end.wiring.circuit.as_tensor([], ""))
+        self._stride = 1 if trace else _LONGEST_RUN if stop is None else _STEPS_BETWEEN_CHECKS
+        stages = assemble({**reports, **energies}, updates, loop, step_reports)
+        self._runner = make_runner(stages, batch, end.graph.circuit.like)
 
     def run(self, inputs: Inputs) -> tuple[Mapping[Any, Tensor], int, dict[str, Tensor]]:
         """The reports, the number of steps left out, and the trace."""
@@ -81,7 +82,7 @@ class Relaxation:
             reports, left = self._runner.run(1, times, inputs), left - times
             if self._labels:
                 history.append([reports[label].mean() for label in self._labels])
-            if "stalled" in reports and reports["stalled"].all():
+            if "stop" in reports and reports["stop"].all():
                 break
         if self._remaining:
             reports = self._runner.run(2, 1, inputs)
@@ -90,8 +91,8 @@ class Relaxation:
         return reports, left, trace
 
 
-def blame(trace: Mapping[str, Tensor]) -> str:
-    """Where a traced run blew up first; failing that, where its energy ended highest."""
+def where_it_diverged(trace: Mapping[str, Tensor]) -> str:
+    """The error that overflowed first in a traced run or, if none did, that ended highest."""
     if not trace:
         return "the values stopped being finite at step 0"
     energies = torch.stack(list(trace.values()), dim=1).nan_to_num(nan=torch.inf)

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcgraph.defaults import sweep_order
 from pcgraph.model.clamps import Clamps
+from pcgraph.model.energy import mu_from, readout
+from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.initial import generator
+from pcgraph.model.products import Products
 from pcgraph.model.state import State
-from pcgraph.model.wiring import Wiring
 from pcgraph.plan.nodes import Node, Value, given, stored, where
+from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
+from pcgraph.solvers.rewrites.stretches import Stretches
 
 # Standard deviations: of the `random` start, and for a group that a sweep cannot reach.
 _RANDOM, _UNREACHED = 0.1, 0.01
@@ -26,7 +29,7 @@ class Start:
 
     @property
     def movable(self) -> list[str]:
-        return [name for name in self.state.values if name not in self.clamps.whole]
+        return [name for name in self.state.x if name not in self.clamps.whole]
 
     def hold(self, group: str, clamped: Value, free: Value) -> Value:
         """`clamped` at the group's clamped neurons and `free` at the others."""
@@ -36,62 +39,59 @@ class Start:
 
 
 def begin(
-    wiring: Wiring, clamps: Clamps, how: str, cue: Collection[str], *, weights_move: bool = False
+    graph: EnergyGraph,
+    clamps: Clamps,
+    how: str,
+    cue: Collection[str],
+    *,
+    weights_move: bool = False,
 ) -> Start:
     """Start from `zeros`, `random` or a `sweep` from the `cue` and the given first values."""
-    sizes = wiring.sizes
-    values: dict[str, Value] = {}
+    sizes = graph.sizes
     known = {name: given(("known", name), sizes[name]) for name in sorted(clamps.partial)}
-    anchored = wiring.rounded and not weights_move
-    # The anchor is `values` itself, which the sweep goes on to fill.
-    flags: dict[str, Value] = {**dict.fromkeys(clamps.whole, 1.0), **known}
     shown = {name: given(("value", name), size) for name, size in sizes.items()}
-    # Under top_k a clamped neuron's activity depends on the free ones.
-    gaps = {
-        name: (gap, shown[name])
-        for name, gap in clamps.gaps
-        if not wiring.rounded and wiring.topology.groups[name].top_k == 1
-    }
-    anchor = values if anchored else None
-    state = State(wiring, values, wiring.weights, anchor, clamped=flags, gaps=gaps)
-    start = Start(state, clamps, known, {}, cue)
-    clamped = clamps.whole | clamps.partial
-    sources = {*cue, *clamps.started}
-    order = sweep_order(wiring.topology, sources, clamped - sources) if how == "sweep" else []
-    reached = set(order)
+    x: dict[str, Value] = {}
+    products = Products()
+    if clamps.stretches:
+        products = Stretches(products, graph, dict(clamps.stretches), shown)
+    # The anchor is `x` itself, which is filled below. It holds only while the weights stand still.
+    products = with_bfloat16(products, graph, anchor=None if weights_move else x)
+    flags: dict[str, Value] = {**dict.fromkeys(clamps.whole, 1.0), **known}
+    start = Start(State(graph, x, graph.weights, products, flags), clamps, known, {}, cue)
 
+    sources = {*cue, *clamps.started}
+    order = graph.sweep_order(sources, flags.keys() - sources) if how == "sweep" else []
+    reached = {*order, *flags}
     for name, size in sizes.items():
         free: Value = 0.0
         if name in clamps.started:
             free = given(("start", name), size)
         elif how == "random" and name not in clamps.whole:
-            free = _noise(wiring, name, _RANDOM)
-        elif how == "sweep" and name not in reached and name not in clamped:
-            free = _noise(wiring, name, _UNREACHED)
-        values[name] = start.hold(name, shown[name], free)
-
-    for name in order:
-        if name in clamps.started or (name in cue and name in clamps.whole):
-            continue
-        if (prediction := _predict(start.state, name, sources)) is not None:
-            values[name] = start.hold(name, values[name], prediction)
-            if name in clamped:
-                start.guesses[name] = prediction
-            else:
-                sources.add(name)
+            free = _noise(graph, name, _RANDOM)
+        elif how == "sweep" and name not in reached:
+            free = _noise(graph, name, _UNREACHED)
+        x[name] = start.hold(name, shown[name], free)
+    _sweep(start, order, sources)
     return start
 
 
-def _predict(state: State, group: str, sources: set[str]) -> Value | None:
-    """The prediction from `sources` alone, over the errors that have one."""
-    drives = {}
-    for term in state.wiring.terms_of[group]:
-        if links := [link for link in term.links if link.edge.source in sources]:
-            drives[term] = state.drive_of(term, links)
-    return state.blend(drives) if drives else None
+def _sweep(start: Start, order: list[str], sources: set[str]) -> None:
+    """Set each group in turn to its prediction from `sources`, which the free ones then join."""
+    state, clamps = start.state, start.clamps
+    for name in order:
+        if name in clamps.started or (name in start.cue and name in clamps.whole):
+            continue
+        ready = ((term, term.predictors_within(sources)) for term in state.graph.terms_of[name])
+        if mus := {term: mu_from(state, term, edges) for term, edges in ready if edges}:
+            prediction = readout(state, name, mus)
+            state.x[name] = start.hold(name, state.x[name], prediction)
+            if name in state.clamped:
+                start.guesses[name] = prediction
+            else:
+                sources.add(name)
 
 
-def _noise(wiring: Wiring, group: str, deviation: float) -> Node:
+def _noise(graph: EnergyGraph, group: str, deviation: float) -> Node:
     """The same for every sample, so that a sample's path does not depend on its batch."""
-    numbers = generator(wiring.circuit.seed, "start", group).standard_normal(wiring.sizes[group])
-    return stored(wiring.circuit.as_tensor(np.float32(deviation) * numbers, "noise"))
+    numbers = generator(graph.circuit.seed, "start", group).standard_normal(graph.sizes[group])
+    return stored(graph.circuit.as_tensor(np.float32(deviation) * numbers, "noise"))

@@ -3,44 +3,38 @@
 from math import prod
 
 from pcgraph.errors import UsageError
-from pcgraph.learning.rules.lesson import Lesson, Outcome
-from pcgraph.model.state import State
+from pcgraph.learning.rules.rule import TrainingStep, Update
+from pcgraph.model.energy import E
 from pcgraph.plan.nodes import absolute, if_less
 from pcgraph.plan.program import Carry, Loop
 from pcgraph.solvers.relaxation import is_finite, squares
 
 # The weights move too, so the energy may wander. Unstable states multiply it at every step.
 _HARMLESS_RISE = 4.0
-# Near zero energy Adam's own jitter is many times the energy, though nothing beside the data.
-_HARMLESS_SHARE = 1e-3
+# Near zero energy, Adam's jitter is many times the energy, yet tiny beside the data's squares.
+_HARMLESS_FRACTION = 1e-3
 
 
-def cpc(lesson: Lesson) -> Outcome:
-    settings, optimizer = lesson.settings, lesson.optimizer
-    if settings.steps < 1:
+def cpc(step: TrainingStep) -> Update:
+    if step.settings.steps < 1:
         raise UsageError("rule cpc learns at each step, so it needs steps of at least 1")
-    start = lesson.start(weights_move=True)
-    phases = lesson.phases(start, fold=False)
-    first = {**phases.carry, **optimizer.carry, (cpc, "finite"): 1.0, (cpc, "calm"): 1.0}
-    clamped = sorted(start.clamps.whole)
-    harmless = absolute(start.state.energy()) * _HARMLESS_RISE
-    ceiling = start.state.mean(harmless + squares(start.state, clamped) * _HARMLESS_SHARE)
+    start, mean = step.start(weights_move=True), step.graph.batch_mean
+    phases, clamped = step.phases(start, weights_move=True), sorted(start.clamps.whole)
+    harmless = absolute(E(start.state)) * _HARMLESS_RISE
+    ceiling = mean(harmless + squares(start.state, clamped) * _HARMLESS_FRACTION)
 
-    def states_at(carry: Carry) -> list[State]:
-        return phases.states(carry, weights={**lesson.wiring.weights, **carry})
+    def move_and_learn(carry: Carry) -> Carry:
+        states = phases.states(carry)
+        finite = carry["finite"] * prod(is_finite(state, ()) for state in states)
+        descended = carry["descended"]
+        if step.reject_rise:
+            descended *= if_less(ceiling, mean(E(states[0])), 0.0, 1.0)
+        moved = phases.step(carry)
+        learned = step.optimizer.step(carry, states, finite * descended)
+        return {**moved, **learned, "finite": finite, "descended": descended}
 
-    def step(carry: Carry) -> Carry:
-        state, *_ = states = states_at(carry)
-        finite = carry[cpc, "finite"] * prod(is_finite(each, ()) for each in states)
-        calm = carry[cpc, "calm"]
-        if lesson.guarded:
-            calm *= if_less(ceiling, state.mean(state.energy()), 0.0, 1.0)
-        moved = phases.move(states, carry)
-        learned = optimizer.step(carry, states, finite * calm)
-        return {**moved, **learned, (cpc, "finite"): finite, (cpc, "calm"): calm}
-
-    first[cpc, "finite"] = is_finite(start.state, clamped)
-    loop = Loop(step, first, settings.steps, unroll=not lesson.traced)
-    carry = loop.carry
-    end = states_at(carry)[0]
-    return Outcome(start, end, carry, carry[cpc, "finite"], carry[cpc, "calm"], loop)
+    first = {**phases.carry, **step.optimizer.carry}
+    first.update(finite=is_finite(start.state, clamped), descended=1.0)
+    loop = Loop(move_and_learn, first, step.settings.steps, unroll=not step.trace)
+    last = loop.carry
+    return Update(start, phases.states(last)[0], last, last["finite"], last["descended"], loop)

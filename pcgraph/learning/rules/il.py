@@ -2,7 +2,8 @@
 
 from math import prod
 
-from pcgraph.learning.rules.lesson import Lesson, Outcome
+from pcgraph.learning.rules.rule import TrainingStep, Update
+from pcgraph.model.energy import E
 from pcgraph.plan.nodes import absolute, if_less
 from pcgraph.plan.program import Loop
 from pcgraph.solvers.relaxation import is_finite
@@ -11,14 +12,14 @@ from pcgraph.solvers.relaxation import is_finite
 _HARMLESS_RISE = 0.01
 
 
-def il(lesson: Lesson) -> Outcome:
-    start, settings = lesson.start(), lesson.settings
-    phases = lesson.phases(start, fold=True)
-    before = start.state.mean(start.state.energy())
-    loop = Loop(phases.step, phases.carry, settings.steps, unroll=not lesson.traced)
+def il(step: TrainingStep) -> Update:
+    start, mean = step.start(), step.graph.batch_mean
+    phases = step.phases(start)
+    before = mean(E(start.state))
+    loop = Loop(phases.step, phases.carry, step.settings.steps, unroll=not step.trace)
     end, *_ = ends = phases.states(loop.carry)
-    finite = prod(is_finite(state, state.values) for state in ends)
-    rise = if_less(before + absolute(before) * _HARMLESS_RISE, end.mean(end.energy()), 0.0, 1.0)
-    calm = rise if lesson.guarded else 1.0
-    learned = lesson.optimizer.step(lesson.optimizer.carry, ends, finite * calm)
-    return Outcome(start, end, learned, finite, calm, loop)
+    finite = prod(is_finite(state, state.x) for state in ends)
+    ceiling = before + absolute(before) * _HARMLESS_RISE
+    descended = if_less(ceiling, mean(E(end)), 0.0, 1.0) if step.reject_rise else 1.0
+    learned = step.optimizer.step(step.optimizer.carry, ends, finite * descended)
+    return Update(start, end, learned, finite, descended, loop)

@@ -1,34 +1,25 @@
 """The relaxations of one batch: one, or with centred nudging two, side by side."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from pcgraph.model.state import State
 from pcgraph.plan.program import Carry
-from pcgraph.solvers.descent import Descent
+from pcgraph.solvers.solver import Solver
 
 
 class Phases:
-    """Each solver's keys in the carry are marked with that solver. The first is reported."""
+    """In the joint carry, each solver's keys are paired with it. All solvers see the other keys."""
 
-    def __init__(self, solvers: Sequence[Descent]) -> None:
+    def __init__(self, solvers: Sequence[Solver]) -> None:
         self._solvers = solvers
-        self.carry = self._joined(lambda solver: solver.carry)
+        self.carry: Carry = {(s, key): value for s in solvers for key, value in s.carry.items()}
 
-    def _joined(self, part: Callable[[Descent], Carry]) -> Carry:
-        return {(s, key): value for s in self._solvers for key, value in part(s).items()}
-
-    def _own(self, solver: Descent, carry: Carry) -> Carry:
-        return {key: carry[solver, key] for key in solver.carry}
+    def _own(self, solver: Solver, carry: Carry) -> Carry:
+        return carry | {key: carry[solver, key] for key in solver.carry}
 
     def step(self, carry: Carry) -> Carry:
-        return self._joined(lambda solver: solver.step(self._own(solver, carry)))
+        moved = {solver: solver.step(self._own(solver, carry)) for solver in self._solvers}
+        return {(solver, key): moved[solver][key] for solver, key in self.carry}
 
-    def move(self, states: Sequence[State], carry: Carry) -> Carry:
-        state_of = dict(zip(self._solvers, states, strict=True))
-        return self._joined(lambda solver: solver.move(state_of[solver], self._own(solver, carry)))
-
-    def states(self, carry: Carry, **changes: Any) -> list[State]:
-        """With `changes`, such as other weights, the solvers must have folded nothing."""
-        parts = ((solver, self._own(solver, carry)) for solver in self._solvers)
-        return [s.values(own, **changes) if changes else s.state(own) for s, own in parts]
+    def states(self, carry: Carry) -> list[State]:
+        return [solver.answer(self._own(solver, carry)) for solver in self._solvers]

@@ -1,49 +1,33 @@
 """Zero-divergence inference learning, which equals one step of backpropagation.
 
-After a sweep only the output has an error. A step of `1 / precision` gives a group `d` edges from
-the output, at step `d`, a weighted error equal to the feedback it got, and its weights' gradient is
-taken just then. With skips, `d` is the longest path, and feedback that comes by a shorter one
-waits: the graph is levelled. That leaves one pass back, so `rule=backprop` is the same plan.
+After a sweep only the output has an error. With steps of `1 / precision`, a group that is `d` edges
+from the output has, at step `d`, the error that backpropagation gives it, and its weights' gradient
+is taken just then. With skips, `d` is the longest path, and an error that comes by a shorter one
+waits. That leaves a single backward pass, so `rule=backprop` is the same plan.
 """
-
-from dataclasses import dataclass, field
 
 import networkx as nx
 
-from pcgraph.learning.rules.lesson import Lesson, Outcome
-from pcgraph.model.state import State
-from pcgraph.model.wiring import Term
+from pcgraph.learning.rules.rule import TrainingStep, Update
+from pcgraph.model.energy import dE_dmu, dE_dx_through_edges, mu
+from pcgraph.model.graph import Term
 from pcgraph.plan.nodes import Value
 from pcgraph.solvers.relaxation import is_finite
 from pcgraph.solvers.starts import begin
 
 
-@dataclass
-class _Levelled(State):
-    """The swept state, in which each error is what it will be at its own step."""
+def zil(step: TrainingStep) -> Update:
+    graph, clamps = step.graph, step.clamps
+    step.require_clamped_sources(f"rule {step.settings.rule}")
+    start = begin(graph, clamps, "sweep", clamps.whole | clamps.partial)
 
-    errors: dict[Term, Value] = field(default_factory=dict)
-
-    def pull(self, term: Term) -> Value:
-        return self.errors[term]
-
-    def informative(self, term: Term) -> Value:
-        return self.clamped.get(term.group, 0.0)
-
-
-def zil(lesson: Lesson) -> Outcome:
-    wiring, clamps = lesson.wiring, lesson.clamps
-    lesson.require_clamped_sources(f"rule {lesson.settings.rule}")
-    order = list(nx.topological_sort(wiring.topology.graph))
-    clamped = clamps.whole | clamps.partial
-
-    start = begin(wiring, clamps, "sweep", clamped)
-    swept = start.state
-    levelled = _Levelled(wiring, swept.values, swept.weights, swept.anchor, {}, swept.clamped)
-    for name in reversed(order):
-        for term in wiring.terms_of[name]:
-            heard = term.loss.through(levelled.feedback(name), swept.drive(term), term.size)
-            levelled.errors[term] = start.hold(name, swept.pull(term), heard)
-    finite = is_finite(swept, swept.values)
-    learned = lesson.optimizer.step(lesson.optimizer.carry, [levelled], finite)
-    return Outcome(start, swept, learned, finite)
+    errors: dict[Term, Value] = {}  # each dE/dmu as it will be at its own step
+    swept, backward = start.state, start.state.at({}, imposed=errors)
+    for name in reversed(list(nx.topological_sort(graph.topology.graph))):
+        for term in graph.terms_of[name]:
+            passed_back = term.loss.by_mu(dE_dx_through_edges(backward, name), mu(swept, term))
+            errors[term] = start.hold(name, dE_dmu(swept, term), passed_back)
+    finite = is_finite(swept, swept.x)
+    return Update(
+        start, swept, step.optimizer.step(step.optimizer.carry, [backward], finite), finite
+    )

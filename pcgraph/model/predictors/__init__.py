@@ -1,19 +1,23 @@
-"""The kinds of edge. Each is an operator behind `Link`."""
+"""The kinds of edge. A new one is a subclass of `Predictor`, and a line in this table."""
 
 from pcgraph.model.predictors.conv import Conv
 from pcgraph.model.predictors.dense import Dense
 from pcgraph.model.predictors.identity import Identity
-from pcgraph.model.predictors.link import Link
+from pcgraph.model.predictors.matrix import Matrix
+from pcgraph.model.predictors.plugin import Plugin
+from pcgraph.model.predictors.predictor import Predictor
 from pcgraph.model.predictors.sparse import Sparse
 from pcgraph.model.predictors.tied import Tied
 from pcgraph.model.predictors.torch_sparse import TorchSparse
 
-# The ways to store a matrix.
-KINDS: dict[str, type[Link]] = {
+PREDICTORS: dict[str, type[Predictor]] = {
     "dense": Dense,
     "sparse": Sparse,
-    "identity": Identity,
     "torch-sparse": TorchSparse,
+    "identity": Identity,
+    "tied": Tied,
+    "conv": Conv,
+    "own": Plugin,
 }
 
-__all__ = ["KINDS", "Conv", "Dense", "Link", "Tied"]
+__all__ = ["PREDICTORS", "Matrix", "Predictor"]

@@ -2,17 +2,20 @@
 
 from dataclasses import replace
 from math import prod
+from typing import Self
 
 from torch import Tensor
 from torch.nn import functional, grad
 
-from pcgraph.model.predictors.link import Link
+from pcgraph.model.predictors.predictor import Nodes, Predictor
 from pcgraph.plan.nodes import Node, Value
-from pcgraph.plan.products import call, held
-from pcgraph.topology import Edge, Group, Pattern
+from pcgraph.plan.products import call, call_for_object
+from pcgraph.topology import Edge, Topology
 from pcgraph.topology.convolution import Convolution
 
 Maxima = tuple[Tensor, Tensor]  # the largest of each window, and where it was
+# With 1 or 3 channels, converting the images costs what bfloat16 saves. With 16 it pays.
+_FEWEST_CHANNELS_TO_ROUND = 8
 
 
 def _images(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -28,62 +31,76 @@ def _largest(maxima: Maxima) -> Tensor:
     return _rows(maxima[0])
 
 
-class Conv(Link):
+class Conv(Predictor):
     """A transposed edge has no maxima to go back to, so it is the transpose of average pooling.
 
     With a `lender`, it runs that convolution's kernel the other way.
     """
 
-    def __init__(
-        self, edge: Edge, source: Group, target: Group, lender: "Conv | None" = None
-    ) -> None:
-        super().__init__(edge, source, target, Pattern((target.size, source.size)))
+    _rounded = False
+
+    def __init__(self, edge: Edge, topology: Topology, lender: "Conv | None" = None) -> None:
+        super().__init__(edge, topology, lender)
         self.geometry: Convolution
         if lender is None:
-            self.geometry = Convolution.of(edge, source.known_shape, target.known_shape)
-            self._allocate(*self.geometry.weight_shape)
+            shapes = self.sources[0].known_shape, self.target.known_shape
+            self.geometry = Convolution.of(edge, *shapes)
+            self.add_weight(self.geometry.weight_shape)
         else:
             self.geometry = replace(lender.geometry, transposed=not lender.geometry.transposed)
-            self.weight = lender.weight
-        geometry, self.count = self.geometry, self.weight.numel()
-        self.linear = edge.pool != "max" or geometry.transposed
-        self._steps = geometry.stride, geometry.padding
-        fans = (
-            self.count / geometry.coarse[2],
-            self.count / geometry.fine[2] / prod(geometry.stride),
-        )
-        self.fans = fans[::-1] if geometry.transposed else fans
+        self.linear = edge.pool != "max" or self.geometry.transposed
+        self._steps = self.geometry.stride, self.geometry.padding
 
-    def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
-        size = self.shape[0]
+    @property
+    def fans(self) -> tuple[float, float]:
+        geometry = self.geometry
+        coarse = self.count / geometry.coarse[2]
+        fine = self.count / geometry.fine[2] / prod(geometry.stride)
+        return (fine, coarse) if geometry.transposed else (coarse, fine)
+
+    def predict(self, weights: Nodes, activities: Nodes) -> Value:
+        size = self.target.size
         if self.geometry.transposed:
-            unpooled = held(self._unpooled, activity)
-            return call(self._refined, weight, unpooled, size=size, batched=True)
+            unpooled = call_for_object(self._unpooled, *activities)
+            return call(self._refined, *weights, unpooled, size=size, batched=True)
         if self.linear:
-            return call(self._coarsened, weight, activity, size=size, batched=True)
-        return call(_largest, held(self._maxima, weight, activity), size=size, batched=True)
+            return call(self._coarsened, *weights, *activities, size=size, batched=True)
+        maxima = call_for_object(self._maxima, *weights, *activities)
+        return call(_largest, maxima, size=size, batched=True)
 
-    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
+    def by_activity(self, weights: Nodes, activities: Nodes, dE_dmu: Node, source: int) -> Value:
+        size = self.sources[0].size
         if self.geometry.transposed:
-            return call(self._coarsened, weight, error, size=self.shape[1], batched=True)
-        unpooled = self._before_pooling(weight, error, activity)
-        return call(self._refined, weight, unpooled, size=self.shape[1], batched=True)
+            return call(self._coarsened, *weights, dE_dmu, size=size, batched=True)
+        unpooled = self._before_pooling(weights[0], dE_dmu, activities[0])
+        return call(self._refined, *weights, unpooled, size=size, batched=True)
 
-    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        coarse, fine = (activity, error) if self.geometry.transposed else (error, activity)
-        unpooled = self._before_pooling(weight, coarse, fine)
+    def by_weight(self, weights: Nodes, activities: Nodes, dE_dmu: Node, weight: int) -> Value:
+        coarse, fine = (
+            (activities[0], dE_dmu) if self.geometry.transposed else (dE_dmu, activities[0])
+        )
+        unpooled = self._before_pooling(weights[0], coarse, fine)
         return call(self._correlated, unpooled, fine, size=self.count, batched=False)
 
+    def in_bfloat16(self) -> Self | None:
+        if self.geometry.fine[2] < _FEWEST_CHANNELS_TO_ROUND:
+            return None
+        # The maxima stay exact, and so are the same nodes as in the unrounded prediction.
+        return self._variant(_rounded=True, _maxima=self._maxima)
+
+    def _operands(self, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        return (a.bfloat16(), b.bfloat16()) if self._rounded else (a, b)
+
     def _before_pooling(self, weight: Node, coarse: Node, fine: Node) -> Node:
-        maxima = [] if self.linear else [held(self._maxima, weight, fine)]
-        return held(self._unpooled, coarse, *maxima)
+        maxima = [] if self.linear else [call_for_object(self._maxima, weight, fine)]
+        return call_for_object(self._unpooled, coarse, *maxima)
 
     def _kernel(self, weight: Tensor) -> Tensor:
         return _images(weight, self.geometry.weight_shape[1:])
 
     def _convolved(self, weight: Tensor, fine: Tensor) -> Tensor:
-        images = _images(fine, self.geometry.fine)
-        return functional.conv2d(images, self._kernel(weight), None, *self._steps)
+        operands = self._operands(_images(fine, self.geometry.fine), self._kernel(weight))
+        return functional.conv2d(*operands, None, *self._steps).to(fine.dtype)
 
     def _maxima(self, weight: Tensor, fine: Tensor) -> Maxima:
         images = self._convolved(weight, fine)
@@ -95,7 +112,7 @@ class Conv(Link):
         return _rows(functional.avg_pool2d(images, pool) if self.edge.pool else images)
 
     def _unpooled(self, coarse: Tensor, maxima: Maxima | None = None) -> Tensor:
-        """Each value where its maximum was, or else shared out over its window."""
+        """Each value where its maximum was, or else divided evenly over its window."""
         pool, (height, width) = self.geometry.pool_size, self.geometry.convolved
         images = _images(coarse, self.geometry.coarse)
         if maxima:
@@ -109,20 +126,18 @@ class Conv(Link):
         geometry = self.geometry
         axes = zip(geometry.fine, geometry.kernel, *self._steps, strict=False)
         left_over = [(n + 2 * padding - kernel) % stride for n, kernel, stride, padding in axes]
-        kernel = self._kernel(weight)
-        return _rows(functional.conv_transpose2d(unpooled, kernel, None, *self._steps, left_over))
+        operands = self._operands(unpooled, self._kernel(weight))
+        images = functional.conv_transpose2d(*operands, None, *self._steps, left_over)
+        return _rows(images).to(weight.dtype)
 
     def _correlated(self, unpooled: Tensor, fine: Tensor) -> Tensor:
-        images = _images(fine, self.geometry.fine)
-        return _rows(grad.conv2d_weight(images, self.matrix_shape, unpooled, *self._steps)).ravel()
+        images, unpooled = self._operands(_images(fine, self.geometry.fine), unpooled)
+        kernel = grad.conv2d_weight(images, self._kernel(self.weight).shape, unpooled, *self._steps)
+        return _rows(kernel).ravel().to(fine.dtype)
 
-    @property
-    def matrix_shape(self) -> tuple[int, ...]:
-        return tuple(self._kernel(self.weight).shape)
-
-    def matrix(self) -> Tensor:
+    def get_weight(self) -> Tensor:
         """The kernel, as torch's `conv2d` and `conv_transpose2d` take it."""
-        return self._kernel(self.weight.detach()).clone()
+        return self._kernel(self.weight.data).clone()
 
-    def set_matrix(self, matrix: Tensor) -> None:
-        self.set_values(_rows(matrix).contiguous())
+    def set_weight(self, weight: Tensor) -> None:
+        self.set_values(_rows(weight).flatten())

@@ -1,59 +1,79 @@
 """An edge stored as a whole matrix, with zeros where it is pruned."""
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pcgraph.model.predictors.link import Link
+from pcgraph.model.predictors.matrix import Matrix
+from pcgraph.model.predictors.predictor import Nodes
 from pcgraph.plan.nodes import Node, Value, stored
 from pcgraph.plan.products import outer, product
-from pcgraph.topology import Edge, Group, Pattern
+from pcgraph.topology import Pattern
 
 
-class Dense(Link):
-    mask: Tensor | None
-    rounds = True
+class Dense(Matrix):
+    _mask: Tensor | None = None  # 1 at the connections, unless all exist
+    _rounded = False
+    _rows: range | None = None
+    _columns: range | None = None
 
-    def __init__(self, edge: Edge, source: Group, target: Group, pattern: Pattern) -> None:
-        super().__init__(edge, source, target, pattern)
-        self._allocate(*self.shape)
-        mask = None if pattern.complete else torch.from_numpy(pattern.dense()).float()
-        self.register_buffer("mask", mask)
+    def connect(self, pattern: Pattern) -> None:
+        super().connect(pattern)
+        self._mask = None if pattern.complete else torch.from_numpy(pattern.dense()).to(self.weight)
         self._regular = pattern if pattern.keys is None else None
 
-    def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
-        return product(weight, self.shape, activity, rounded=rounded)
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Where the weight goes, by `to` or the like, the mask follows."""
+        super()._apply(fn, recurse)
+        if self._mask is not None and not self.weight.is_meta:
+            self._mask = self._mask.to(self.weight)
+        return self
 
-    def predict_from(self, neurons: range, weight: Node, activity: Node) -> Value:
-        """The share of some source `neurons` in the prediction."""
-        return product(weight, self.shape, activity, columns=neurons) if neurons else 0.0
-
-    def send_back_to(self, neurons: range, weight: Node, error: Node) -> Value:
-        """`W' error` at some source `neurons`, and 0 at the others."""
-        return product(weight, self.shape, error, transposed=True, columns=neurons)
-
-    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        return product(weight, self.shape, error, transposed=True, rounded=rounded)
-
-    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        gradient = outer(error, activity, rounded=rounded)
-        return gradient if self.mask is None else gradient * stored(self.mask)
-
-    def pattern(self) -> Pattern:
-        if self._regular or self.mask is None:
-            return self._regular or Pattern(self.shape)
-        return Pattern(self.shape, np.flatnonzero(self.mask.cpu().numpy()))
-
-    def values(self) -> Tensor:
-        if self.mask is None:
-            return super().values()
-        # NumPy selects by a mask several times as fast as torch, and builds no index.
-        return torch.from_numpy(self.weight.cpu().numpy()[self.mask.cpu().numpy() > 0]).to(
-            self.weight
+    def multiply(self, weight: Node, x: Node, *, transposed: bool) -> Value:
+        return product(
+            weight,
+            self.shape,
+            x,
+            transposed=transposed,
+            rounded=self._rounded,
+            rows=self._rows,
+            columns=self._columns,
         )
 
+    def outer(self, left: Node, right: Node) -> Value:
+        gradient = outer(left, right, rounded=self._rounded)
+        return gradient if self._mask is None else gradient * stored(self._mask)
+
+    def in_bfloat16(self) -> Self:
+        return self._variant(_rounded=True)
+
+    def block(self, rows: range, columns: range) -> Self:
+        return self._variant(_rows=rows, _columns=columns)
+
+    def as_matrix(self, weights: Nodes) -> Node:
+        return weights[0]
+
+    def pattern(self) -> Pattern:
+        if self._regular or self._mask is None:
+            return self._regular or Pattern(self.shape)
+        return Pattern(self.shape, np.flatnonzero(self._mask.numpy(force=True)))
+
+    def values(self) -> Tensor:
+        if self._mask is None:
+            return self.weight.data.flatten()
+        # NumPy selects by a mask several times as fast as torch, and builds no index.
+        values = self.weight.numpy(force=True)[self._mask.numpy(force=True) > 0]
+        return torch.from_numpy(values).to(self.weight.device)
+
     def set_values(self, values: Tensor) -> None:
-        if self.mask is None:
+        if self._mask is None:
             super().set_values(values)
         else:
-            self.weight.masked_scatter_(self.mask > 0, values.to(self.weight))
+            self.weight.data.masked_scatter_(self._mask > 0, values.to(self.weight))
+
+    def zero_pruned(self, tensor: Tensor) -> None:
+        if self._mask is not None:
+            tensor.view(self.shape).masked_fill_(self._mask == 0, 0)

@@ -1,32 +1,20 @@
 """A residual edge between whole groups."""
 
-import numpy as np
-from torch import Tensor
-
-from pcgraph.model.predictors.link import Link
+from pcgraph.model.predictors.predictor import Nodes, Predictor
 from pcgraph.plan.nodes import Node, Value
-from pcgraph.topology import Edge, Group, Pattern
+from pcgraph.topology import Edge, Topology
 
 
-class Identity(Link):
-    def __init__(self, edge: Edge, source: Group, target: Group, pattern: Pattern) -> None:
-        super().__init__(edge, source, target, pattern)
-        self._allocate(0)
+class Identity(Predictor):
+    def __init__(self, edge: Edge, topology: Topology, lender: None = None) -> None:
+        super().__init__(edge, topology)
+        self.add_weight((0,))  # so that every edge has a `weight`
 
-    def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
-        return activity
+    def predict(self, weights: Nodes, activities: Nodes) -> Value:
+        return activities[0]
 
-    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        return error
+    def by_activity(self, weights: Nodes, activities: Nodes, dE_dmu: Node, source: int) -> Value:
+        return dE_dmu
 
-    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
+    def by_weight(self, weights: Nodes, activities: Nodes, dE_dmu: Node, weight: int) -> Value:
         return 0.0
-
-    def pattern(self) -> Pattern:
-        return Pattern(self.shape, np.arange(self.shape[0]) * (self.shape[0] + 1))
-
-    def values(self) -> Tensor:
-        return self.weight.new_ones(self.shape[0])
-
-    def set_values(self, values: Tensor) -> None:
-        pass

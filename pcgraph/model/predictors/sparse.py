@@ -1,57 +1,77 @@
 """An edge stored as compressed rows. Its weights and gradients are vectors of its connections."""
 
-from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pcgraph.model.predictors.link import Link
+from pcgraph.model.predictors.matrix import Matrix
 from pcgraph.plan.nodes import Node, Value
 from pcgraph.plan.products import Rows, sparse_outer, sparse_product, take
-from pcgraph.topology import Edge, Group, Pattern
+from pcgraph.topology import Pattern
+
+# A matrix for the kernels, and where each of its entries is in `weight`; None if in that order.
+Indices = tuple[Rows, Tensor | None]
 
 
-class Sparse(Link):
-    starts: Tensor
-    columns: Tensor
+class Sparse(Matrix):
+    _positions: np.ndarray | None = None  # of a block's entries in `weight`
 
-    def __init__(self, edge: Edge, source: Group, target: Group, pattern: Pattern) -> None:
-        super().__init__(edge, source, target, pattern)
-        self._allocate(pattern.count)
-        starts, columns = (torch.from_numpy(part.astype(np.int32)) for part in pattern.csr())
-        # Not in `state_dict`: the kernels trust these indices, so nothing may load over them.
-        self.register_buffer("starts", starts, persistent=False)
-        self.register_buffer("columns", columns, persistent=False)
+    def connect(self, pattern: Pattern) -> None:
+        super().connect(pattern)
+        self._starts, self._columns = (part.astype(np.int32) for part in pattern.csr())
+        self._on_device: dict[tuple[bool, torch.device], Indices] = {}
 
-    @cached_property
-    def _transposed(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Starts, columns, and where each entry is in `weight`. Only free sources need it."""
-        import scipy.sparse  # slow to import, and dense networks never need it
+    def _layout(self, pattern: Pattern) -> tuple[int, ...]:
+        return (pattern.count,)
 
-        positions = np.arange(len(self.columns), dtype=np.int32)
-        indices = self.columns.cpu().numpy(), self.starts.cpu().numpy()
-        matrix = scipy.sparse.csr_array((positions, *indices), shape=self.shape).tocsc()
-        starts, columns = (
-            part.astype(np.int32, copy=False) for part in (matrix.indptr, matrix.indices)
-        )
-        return torch.from_numpy(starts), torch.from_numpy(columns), torch.from_numpy(matrix.data)
+    def _numbered(self) -> Any:
+        """A SciPy matrix whose entries are their own positions in `weight`."""
+        import scipy.sparse  # slow to import, and needed only for a transpose or a block
 
-    def _multiply(self, values: Node, rows: Rows, x: Node) -> Value:
+        whole = self._positions is None
+        positions = np.arange(self.count, dtype=np.int32) if whole else self._positions
+        return scipy.sparse.csr_array((positions, self._columns, self._starts), shape=self.shape)
+
+    def _indices(self, *, transposed: bool = False) -> Indices:
+        key = transposed, self.weight.device
+        if key not in self._on_device:
+            shape, parts = self.shape, [self._starts, self._columns, self._positions]
+            if transposed:
+                matrix = self._numbered().tocsc()
+                shape, parts = (shape[1], shape[0]), [matrix.indptr, matrix.indices, matrix.data]
+            starts, columns, *order = (
+                torch.from_numpy(part).to(key[1], torch.int32) for part in parts if part is not None
+            )
+            self._on_device[key] = Rows(shape, starts, columns), next(iter(order), None)
+        return self._on_device[key]
+
+    def multiply(self, weight: Node, x: Node, *, transposed: bool) -> Value:
+        if self.empty:
+            return 0.0
+        rows, order = self._indices(transposed=transposed)
+        return self._product(weight if order is None else take(weight, order), rows, x)
+
+    def _product(self, values: Node, rows: Rows, x: Node) -> Value:
         return sparse_product(values, rows, x)
 
-    def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
-        return self._multiply(weight, Rows(self.shape, self.starts, self.columns), activity)
+    def outer(self, left: Node, right: Node) -> Value:
+        return sparse_outer(self._indices()[0], left, right)
 
-    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        if self._transposed[0].device != self.starts.device:
-            self.__dict__["_transposed"] = tuple(t.to(self.starts.device) for t in self._transposed)
-        starts, columns, order = self._transposed
-        return self._multiply(take(weight, order), Rows(self.shape[::-1], starts, columns), error)
-
-    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        return sparse_outer(Rows(self.shape, self.starts, self.columns), error, activity)
+    def block(self, rows: range, columns: range) -> Self:
+        part = self._numbered()[rows.start : rows.stop, columns.start : columns.stop]
+        return self._variant(
+            _starts=np.pad(part.indptr, (rows.start, self.shape[0] - rows.stop), "edge"),
+            _columns=part.indices + columns.start,
+            _positions=part.data,
+            _count=part.nnz,
+            _on_device={},
+        )
 
     def pattern(self) -> Pattern:
-        rows = np.repeat(np.arange(self.shape[0]), np.diff(self.starts.cpu().numpy()))
-        return Pattern(self.shape, rows * self.shape[1] + self.columns.cpu().numpy())
+        rows = np.repeat(np.arange(self.shape[0]), np.diff(self._starts))
+        return Pattern(self.shape, rows * self.shape[1] + self._columns)
+
+    def values(self) -> Tensor:
+        return self.weight.data

@@ -1,28 +1,41 @@
 """An edge whose matrix is the transpose of another's."""
 
+from typing import Self
+
 from torch import Tensor
 
-from pcgraph.model.predictors.link import Link
+from pcgraph.model.predictors.matrix import Matrix
+from pcgraph.model.predictors.predictor import Nodes
 from pcgraph.plan.nodes import Node, Value
-from pcgraph.topology import Edge, Pattern
+from pcgraph.plan.products import call
+from pcgraph.topology import Pattern
 
 
-class Tied(Link):
-    """Its `weight` is the lender's, and so are the order of its `values` and its gradient's."""
+class Tied(Matrix):
+    """Its `values` and its gradient are in the order of the lender's."""
 
-    def __init__(self, edge: Edge, lender: Link) -> None:
-        super().__init__(edge, lender.target, lender.source, Pattern(lender.shape[::-1]))
-        self.lender, self.weight = lender, lender.weight
-        self.empty, self.rounds = lender.empty, lender.rounds
+    lender: Matrix
 
-    def predict(self, weight: Node, activity: Node, rounded: bool) -> Value:
-        return self.lender.send_back(weight, activity, activity, rounded)
+    def multiply(self, weight: Node, x: Node, *, transposed: bool) -> Value:
+        return self.lender.multiply(weight, x, transposed=not transposed)
 
-    def send_back(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        return self.lender.predict(weight, error, rounded)
+    def outer(self, left: Node, right: Node) -> Value:
+        return self.lender.outer(right, left)
 
-    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        return self.lender.gradient(weight, activity, error, rounded)
+    def in_bfloat16(self) -> Self | None:
+        lender = self.lender.in_bfloat16()
+        return None if lender is None else self._variant(lender=lender)
+
+    def block(self, rows: range, columns: range) -> Self | None:
+        lender = self.lender.block(columns, rows)
+        return None if lender is None else self._variant(lender=lender)
+
+    def as_matrix(self, weights: Nodes) -> Node | None:
+        matrix = self.lender.as_matrix(weights)
+        return matrix and call(self._transposed, matrix, size=matrix.size, batched=False)
+
+    def _transposed(self, matrix: Tensor) -> Tensor:
+        return matrix.view(self.lender.shape).T.flatten()
 
     def pattern(self) -> Pattern:
         return self.lender.pattern().transposed()
@@ -33,8 +46,8 @@ class Tied(Link):
     def set_values(self, values: Tensor) -> None:
         self.lender.set_values(values)
 
-    def matrix(self) -> Tensor:
-        return self.lender.matrix().T.contiguous()
+    def get_weight(self) -> Tensor:
+        return self.lender.get_weight().T.contiguous()
 
-    def set_matrix(self, matrix: Tensor) -> None:
-        self.lender.set_matrix(matrix.T)
+    def set_weight(self, weight: Tensor) -> None:
+        self.lender.set_weight(weight.T)

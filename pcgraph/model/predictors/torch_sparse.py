@@ -45,15 +45,14 @@ class _Product:
 class _Gradient(_Product):
     def __call__(self, error: Tensor, activity: Tensor) -> Tensor:
         # torch-sparse offers its sampled product only as the derivative of its own product.
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.enable_grad():
             values = error.new_zeros(len(self.rows.columns), requires_grad=True)
             return torch.autograd.grad(super().__call__(values, activity), values, error)[0]
 
 
 class TorchSparse(Sparse):
-    def _multiply(self, values: Node, rows: Rows, x: Node) -> Value:
+    def _product(self, values: Node, rows: Rows, x: Node) -> Value:
         return call(_Product(rows), values, x, size=rows.shape[0], batched=True)
 
-    def gradient(self, weight: Node, error: Node, activity: Node, rounded: bool) -> Value:
-        rows = Rows(self.shape, self.starts, self.columns)
-        return call(_Gradient(rows), error, activity, size=len(self.columns), batched=False)
+    def outer(self, left: Node, right: Node) -> Value:
+        return call(_Gradient(self._indices()[0]), left, right, size=self.count, batched=False)

@@ -1,0 +1,74 @@
+"""What a rule is given, and what it gives back."""
+
+from dataclasses import dataclass, replace
+
+from pcgraph.defaults import TrainSettings, training_cue
+from pcgraph.errors import UsageError
+from pcgraph.learning.optimizers import Optimizer
+from pcgraph.learning.rules.phases import Phases
+from pcgraph.model.clamps import Clamps
+from pcgraph.model.graph import EnergyGraph
+from pcgraph.model.state import State
+from pcgraph.plan.nodes import Value
+from pcgraph.plan.program import Carry, Loop
+from pcgraph.solvers.noise import Noise
+from pcgraph.solvers.solver import SolverSettings
+from pcgraph.solvers.starts import Start, begin
+from pcgraph.solvers.table import make_solver
+
+
+@dataclass
+class TrainingStep:
+    graph: EnergyGraph
+    clamps: Clamps
+    settings: TrainSettings
+    optimizer: Optimizer
+    step_size: Value
+    noise: Noise
+    reject_rise: bool  # whether a relaxation that raises the energy is rejected, to be run again
+    trace: bool
+
+    def start(self, *, weights_move: bool = False) -> Start:
+        clamped = self.clamps.whole | self.clamps.partial
+        cue = training_cue(self.graph.topology, clamped, self.settings.cue)
+        start = begin(self.graph, self.clamps, self.settings.start, cue, weights_move=weights_move)
+        if self.settings.nudges:
+            self.require_clamped_sources("nudge")
+            targets = {name for name in clamped - cue if self.graph.terms_of[name]}
+            if not targets:
+                raise UsageError("nudge needs a clamped group outside the cue, such as a label")
+            start.state = start.state.at({}, nudge=self.settings.nudge, nudged=targets)
+        return start
+
+    def require_clamped_sources(self, what: str) -> None:
+        for name, terms in self.graph.terms_of.items():
+            clamped = name in self.clamps.whole or name in self.clamps.partial
+            if not clamped and not any(term.predictors for term in terms):
+                raise UsageError(f"{what} needs '{name}' clamped, since no edge enters it")
+
+    def phases(self, start: Start, *, weights_move: bool = False) -> Phases:
+        settings, starts = self.settings, [start]
+        if settings.centred:
+            starts.append(replace(start, state=start.state.at({}, nudge=-start.state.nudge)))
+        asked = SolverSettings(
+            settings.steps,
+            self.step_size,
+            self.noise,
+            settings.temperature,
+            momentum=settings.state_momentum,
+            # That rewrite depends on the batch's size, and all processes need the same plan.
+            gram=not (weights_move or self.trace or self.graph.all_reduce),
+        )
+        return Phases([make_solver(settings.solver, each, asked) for each in starts])
+
+
+@dataclass
+class Update:
+    """The weights change only if `finite` and `descended` are both 1."""
+
+    start: Start
+    end: State  # the state that is reported
+    learned: Carry  # the optimizer's carry after the batch
+    finite: Value
+    descended: Value = 1.0  # 0 if the relaxation is rejected because it raised the energy
+    loop: Loop | None = None

@@ -1,0 +1,79 @@
+"""The equations of predictive coding. Each `term` is one error of one group.
+
+    mu     = bias + sum over the edges in of  W f(x[source])
+    eps    = x - mu
+    E      = sum over terms of  precision / 2 * |eps|^2
+    dE/dmu = -precision * eps
+    dE/dx  = f'(x) * sum over the edges out of  W' dE/dmu  -  sum over own terms of  dE/dmu
+    dE/dW  = dE/dmu f(x[source])'
+
+A term's `loss` may replace the square, and an edge's `predictor` the matrix. The values are
+symbolic, so nothing here needs a cache to run fast: the plan computes what repeats only once.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from pcgraph.model.graph import Term
+from pcgraph.model.losses import Comparison
+from pcgraph.model.predictors import Predictor
+from pcgraph.model.state import State, traced_once
+from pcgraph.plan.nodes import Value, is_zero
+
+
+@traced_once
+def mu(s: State, term: Term) -> Value:
+    return mu_from(s, term, term.predictors)
+
+
+def mu_from(s: State, term: Term, predictors: Iterable[Predictor]) -> Value:
+    """`mu` as some of the term's edges give it."""
+    bias = 0.0 if term.bias is None else s.weights[term.bias]
+    return sum((s.products.predict(p, s.operands(p)) for p in predictors), bias)
+
+
+def eps(s: State, term: Term) -> Value:
+    return s.x[term.group] - term.loss.prediction(mu(s, term))
+
+
+def comparison(s: State, term: Term) -> Comparison:
+    x, clamped = s.x[term.group], s.clamped.get(term.group, 0.0)
+    return Comparison(x, mu(s, term), eps(s, term), s.precision(term), clamped)
+
+
+def E(s: State, terms: Iterable[Term] | None = None) -> Value:
+    """The energy of each sample, or the part of it that is due to `terms`."""
+    return sum((t.loss.E(comparison(s, t)) for t in terms or s.graph.terms), 0.0)
+
+
+def dE_dmu(s: State, term: Term) -> Value:
+    return s.imposed[term] if term in s.imposed else term.loss.dE_dmu(comparison(s, term))
+
+
+def dE_dx(s: State, group: str) -> Value:
+    own = sum((t.loss.minus_dE_dx(comparison(s, t)) for t in s.graph.terms_of[group]), 0.0)
+    return dE_dx_through_edges(s, group) - own
+
+
+def dE_dx_through_edges(s: State, group: str) -> Value:
+    by_slope: dict[Value, Value] = {}  # the edges that share f'(x) are multiplied by it once
+    for term, p, source in s.graph.outgoing[group]:
+        dE_df = s.products.by_activity(p, s.operands(p), dE_dmu(s, term), source)
+        if not is_zero(dE_df):
+            slope = s.graph.activation(p, group).slope(s.x[group])
+            by_slope[slope] = by_slope.get(slope, 0.0) + dE_df
+    return sum((dE_df * slope for slope, dE_df in by_slope.items()), 0.0)
+
+
+def dE_dW(s: State, term: Term, p: Predictor, weight: int, per_sample: Value) -> Value:
+    """By one of the predictor's weights, summed over samples that each count `per_sample`."""
+    return s.products.by_weight(p, s.operands(p), dE_dmu(s, term) * per_sample, weight)
+
+
+def readout(s: State, group: str, mus: Mapping[Term, Value] | None = None) -> Value:
+    """The precision-weighted mean of what the group's terms predict; with no term, `x`."""
+    mus = mus or {term: mu(s, term) for term in s.graph.terms_of[group]}
+    parts = {term: term.loss.prediction(value) for term, value in mus.items()}
+    if len(parts) <= 1:
+        return next(iter(parts.values()), s.x[group])
+    total = sum(map(s.precision, parts), 0.0)
+    return sum((part * (s.precision(term) / total) for term, part in parts.items()), 0.0)

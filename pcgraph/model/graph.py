@@ -1,0 +1,113 @@
+"""A circuit as the equations read it: the terms of the energy, and which group feeds which."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from pcgraph import defaults
+from pcgraph.model.activations import ACTIVATIONS, Activation, top_k
+from pcgraph.model.circuit import Circuit
+from pcgraph.model.losses import LOSSES, Activated, Loss
+from pcgraph.model.plugins import PluginLoss, plugin_activation
+from pcgraph.model.predictors import Predictor
+from pcgraph.plan.nodes import Node, Value, sample_weight, stored, sum_samples
+from pcgraph.plan.products import call
+from pcgraph.topology import Error, Group
+
+
+@dataclass(eq=False)
+class Term:
+    """One error of one group."""
+
+    group: str
+    name: str
+    size: int
+    precision: float
+    bias: Tensor | None
+    loss: Loss
+    log_precision: Tensor | None  # if it is learned, this replaces `precision`
+    predictors: list[Predictor] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{self.group}:{self.name}"
+
+    def predictors_within(self, groups: Collection[str]) -> list[Predictor]:
+        """Those whose sources are all among `groups`."""
+        return [p for p in self.predictors if all(g.name in groups for g in p.sources)]
+
+
+@dataclass
+class EnergyGraph:
+    """Made afresh for each plan, by `energy_graph`."""
+
+    circuit: Circuit
+    terms: list[Term]
+    activations: Mapping[str, Activation]
+    # In a data-parallel run: turns this process's batch mean into that of the whole batch.
+    all_reduce: Callable[[Tensor], Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        self.topology = self.circuit.topology
+        self.sizes = {name: group.size for name, group in self.topology.groups.items()}
+        self.weights: dict[Tensor, Node] = {p: stored(p.data) for p in self.circuit.parameters()}
+        self.sample_weight = sample_weight()
+        self.terms_of: dict[str, list[Term]] = {name: [] for name in self.sizes}
+        # Each predictor that a group feeds, with its term and the group's place among its sources.
+        self.outgoing: dict[str, list[tuple[Term, Predictor, int]]] = {n: [] for n in self.sizes}
+        for term in self.terms:
+            self.terms_of[term.group].append(term)
+        term_of = {p: term for term in self.terms for p in term.predictors}
+        for p in self.circuit.predictors.values():
+            for place, source in enumerate(p.sources):
+                self.outgoing[source.name].append((term_of[p], p, place))
+
+    def activation(self, p: Predictor, group: str) -> Activation:
+        """The `f` through which `group` feeds `p`. A residual edge carries `x` itself."""
+        return ACTIVATIONS["identity"] if p.edge.residual else self.activations[group]
+
+    def activities(self, p: Predictor, x: Mapping[str, Value]) -> tuple[Value, ...]:
+        return tuple(self.activation(p, g.name).function(x[g.name]) for g in p.sources)
+
+    def is_leaf(self, group: str) -> bool:
+        """Whether `group` has one error and feeds nothing, so that, if free, it settles at `mu`."""
+        return len(self.terms_of[group]) == 1 and not self.outgoing[group]
+
+    def sweep_order(self, cue: Collection[str], closed: Collection[str] = ()) -> list[str]:
+        return defaults.sweep_order(self.topology, cue, closed)
+
+    def batch_mean(self, value: Value, size: int = 1) -> Value:
+        return self.over_processes(sum_samples(value * self.sample_weight, size))
+
+    def over_processes(self, mean: Value) -> Value:
+        if self.all_reduce is None or not isinstance(mean, Node):
+            return mean
+        return call(self.all_reduce, mean, size=mean.size, batched=False)
+
+
+def energy_graph(circuit: Circuit, precision: Mapping[str, float] | None = None) -> EnergyGraph:
+    """A query's own `precision` replaces the circuit's, learned or not."""
+    topology, groups, terms = circuit.topology, circuit.topology.groups, {}
+    # The precisions that the query replaces show up here as 0.
+    unchanged = circuit.precisions(dict.fromkeys(precision or (), 0.0))
+    for key, value in circuit.precisions(precision).items():
+        group, learned = groups[key[0]], circuit.log_precision(*key) if unchanged[key] else None
+        loss = _loss(topology.errors[key], group)
+        terms[key] = Term(*key, group.size, value, circuit.bias(*key), loss, learned)
+    for edge, predictor in circuit.predictors.items():
+        terms[edge.target, edge.error].predictors.append(predictor)
+    activations = {n: top_k(_activation(g.activation), g.top_k, g.size) for n, g in groups.items()}
+    return EnergyGraph(circuit, list(terms.values()), activations)
+
+
+def _activation(name: str) -> Activation:
+    return ACTIVATIONS.get(name) or plugin_activation(name)
+
+
+def _loss(error: Error, group: Group) -> Loss:
+    if error.loss not in LOSSES:
+        return PluginLoss(group, _activation(error.activation), error.loss)
+    if error.activation != "identity":
+        return Activated(group, _activation(error.activation))
+    return LOSSES[error.loss](group)

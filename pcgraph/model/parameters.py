@@ -1,0 +1,94 @@
+"""Notices what a user does to a circuit's parameters, since plans read them by their addresses."""
+
+from collections.abc import Hashable, Mapping
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pcgraph.errors import UsageError
+
+_DTYPE, _SHAPE, _VERSION = attrgetter("dtype"), attrgetter("shape"), attrgetter("_version")
+
+
+class Parameter(torch.nn.Parameter):
+    """Counts an edit through `.data` as a change. PyTorch's own parameters do not."""
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, values: Tensor) -> None:
+        Tensor.data.__set__(self, values)  # type: ignore[attr-defined]
+
+
+class Watcher:
+    """Tells, in well under a microsecond a tensor, whether a module's parameters have changed."""
+
+    def __init__(self, module: torch.nn.Module | None = None) -> None:
+        modules = [] if module is None else list(module.modules())
+        self._parameter_tables = [m._parameters for m in modules if m._parameters]
+        self._module_tables = [m._modules for m in modules if m._modules]
+        self._tensors = self._current()
+        # While the old memory is alive, no new tensor can be given its address.
+        self._alive = [*modules, *(tensor.detach() for tensor in self._tensors)]
+        self._layout = None if module is None else self._describe(self._tensors)
+        self._versions: list[int] | None = None
+
+    def _current(self) -> list[Any]:
+        return [t for table in self._parameter_tables for t in table.values() if t is not None]
+
+    def _describe(self, tensors: list[Tensor]) -> Hashable:
+        facts = (id, Tensor.data_ptr, Tensor.stride, _SHAPE, _DTYPE)
+        children = [id(child) for table in self._module_tables for child in table.values()]
+        return *children, *[tuple(map(fact, tensors)) for fact in facts]
+
+    def moved(self) -> bool:
+        """Whether a parameter was replaced, or has another address, shape, layout or type."""
+        return self._describe(self._current()) != self._layout
+
+    def edited(self) -> bool:
+        """Whether any values were written since this was last asked."""
+        before, self._versions = self._versions, list(map(_VERSION, self._tensors))
+        return self._versions != before
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Watcher, ()  # a copy has seen nothing yet
+
+
+def make_fit(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], like: Tensor) -> None:
+    """Refuse parameters that do not have `shapes` and the type and device of `like`.
+
+    The others become contiguous `Parameter`s, in place, so that a user's references stay valid.
+    """
+    if like.is_meta:
+        raise UsageError("this network is on the device 'meta', where it has no weights")
+    found = dict(module.named_parameters(remove_duplicate=False))
+    for name in sorted(found.keys() ^ shapes.keys()):
+        change = "added to" if name in found else "removed from"
+        raise UsageError(f"the parameter '{name}' was {change} the network, which cannot run so")
+    for name, tensor in found.items():
+        if (tensor.device, tensor.dtype) != (like.device, like.dtype):
+            raise UsageError(
+                f"the parameter '{name}' is {tensor.dtype} on {tensor.device}, but its network is "
+                f"{like.dtype} on {like.device}; convert the whole network with net.to(...)"
+            )
+        if tensor.shape != shapes[name] or tensor.layout != torch.strided:
+            raise UsageError(
+                f"the parameter '{name}' must be a dense tensor of shape {list(shapes[name])}, "
+                f"not {list(tensor.shape)}; set_weight takes an edge's weights as a matrix"
+            )
+        if tensor.is_inference():  # it counts no edits
+            torch.utils.swap_tensors(tensor, Parameter(tensor.clone(), False))
+        tensor.__class__ = Parameter
+        tensor.data = tensor.data.contiguous()
+    spans = sorted((t.data_ptr(), t.nbytes, name) for name, t in found.items() if t.nbytes)
+    for (start, length, first), (following, _, second) in pairwise(spans):
+        if following < start + length:
+            raise UsageError(
+                f"the parameters '{first}' and '{second}' share their memory; give each its own "
+                "with clone(), or share the weights of two reverse edges with tied=true"
+            )

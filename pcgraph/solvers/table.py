@@ -1,0 +1,22 @@
+"""The solvers by name, for queries and for training alike."""
+
+from collections.abc import Callable
+
+from pcgraph.solvers.cg import cg
+from pcgraph.solvers.epc import epc
+from pcgraph.solvers.gd import gd
+from pcgraph.solvers.langevin import Langevin
+from pcgraph.solvers.solver import Solver, SolverSettings
+from pcgraph.solvers.starts import Start
+
+SOLVERS: dict[str, Callable[[Start, SolverSettings], Solver]] = {
+    "gd": gd,
+    "cg": cg,
+    "epc": epc,
+    "langevin": Langevin,
+}
+
+
+def make_solver(name: str, start: Start, settings: SolverSettings) -> Solver:
+    # Without steps the answer is the start itself, and only `gd` leaves that as it is.
+    return SOLVERS["gd" if settings.steps == 0 else name](start, settings)
