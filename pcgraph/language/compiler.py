@@ -59,17 +59,18 @@ class _Compiler:
     def run(self) -> Structure:
         # Groups go before edges, so that an edge may name a group declared below it. But `names=`
         # picks from the edges' mask files, so those go first, with the params that may name them.
-        stages: dict[int, list[Tree[Any]]] = {0: [], 1: [], 2: []}
+        strings, groups, others = [], [], []
         for statement in self._statements:
-            quoted = statement.data == "param" and _is_string(statement.children[1])
-            stages[0 if quoted else 1 if statement.data in ("param", "groups") else 2].append(
-                statement
-            )
-        self._compile(stages[0])
-        for statement in stages[2]:
-            if statement.data == "edges":
-                self._announce(*statement.children[1:])
-        self._compile(stages[1] + stages[2])
+            if statement.data == "param" and _is_string(statement.children[1]):
+                strings.append(statement)
+            elif statement.data in ("param", "groups"):
+                groups.append(statement)
+            else:
+                others.append(statement)
+        self._compile(strings)
+        for edges in (statement for statement in others if statement.data == "edges"):
+            self._announce(*edges.children[1:])
+        self._compile(groups + others)
         for key in self._overrides:
             self._override(key)
         for name in self._shapes:

@@ -96,10 +96,8 @@ def _networkx_grid(path: Path) -> Any:
     lines = read_grid(path, delimiter="\x1f")[0]
     ends = lines.str.replace(r".?\{.*", "", regex=True)
     delimiter = next((mark for mark in "\t;," if mark in ends.iloc[-1]), " ")
-    weights = lines.str.replace(_BEFORE_WEIGHT, "", regex=True).where(
-        lines.str.contains("'weight'")
-    )
-    weights = weights.str.replace(r"[,)}'].*", "", regex=True)
+    weights = lines.str.replace(_BEFORE_WEIGHT, "", regex=True)
+    weights = weights.str.replace(r"[,)}'].*", "", regex=True).where(weights != lines)
     return ends.str.split(delimiter, expand=True).assign(weight=weights)
 
 

@@ -40,12 +40,12 @@ class Connectivity:
                 conv = Convolution.of(edge, self.source, self.target)
                 possible = _window_count(conv.fine, conv.coarse, conv.windows())
             return (possible - targets * edge.skips_diagonal) * edge.density
-        cells = self._cells
+        grid = self._grid
         if not self.all_to_all:
-            return float(cells.density_at(self._candidates()).sum())
-        total = np.bincount(cells.target) @ cells.density @ np.bincount(cells.source)
+            return float(grid.density_at(self._candidates()).sum())
+        total = np.bincount(grid.target) @ grid.density @ np.bincount(grid.source)
         if edge.skips_diagonal:
-            total -= cells.density[cells.target, cells.source].sum()
+            total -= grid.density[grid.target, grid.source].sum()
         return float(total)
 
     def pattern(self, seed: int) -> Pattern:
@@ -60,7 +60,7 @@ class Connectivity:
         else:
             pairs = self._candidates()
             keys = pairs[0] * sources + pairs[1]
-            keys = keys[self._random(seed).random(len(keys)) < self._cells.density_at(pairs)]
+            keys = keys[self._random(seed).random(len(keys)) < self._grid.density_at(pairs)]
         keys.sort()
         return Pattern(self.shape, keys)
 
@@ -89,8 +89,8 @@ class Connectivity:
         return keys[keys % (self.shape[1] + 1) != 0] if self.edge.skips_diagonal else keys
 
     @cached_property
-    def _cells(self) -> "_Cells":
-        return _Cells(self.edge, self.source, self.target)
+    def _grid(self) -> "_SliceGrid":
+        return _SliceGrid(self.edge, self.source, self.target)
 
     def _placed(self, block: Block, pairs: Pairs) -> Pairs:
         """Renumber pairs from within a block to within the groups."""
@@ -99,19 +99,19 @@ class Connectivity:
 
     def _carved(self, seed: int) -> Iterator[np.ndarray]:
         """The keys of a sliced all-to-all edge, piece by piece."""
-        cells, width = self._cells, self.shape[1]
-        for kind, densities in enumerate(cells.density):
+        grid, width = self._grid, self.shape[1]
+        for kind, densities in enumerate(grid.density):
             if (full := densities == 1).any():
-                rows = np.flatnonzero(cells.target == kind)
-                yield (rows[:, None] * width + np.flatnonzero(full[cells.source])).ravel()
+                rows = np.flatnonzero(grid.target == kind)
+                yield (rows[:, None] * width + np.flatnonzero(full[grid.source])).ravel()
         # A layer is drawn whole and then cut, so that a prune leaves the rest of it as it was.
-        for layer, (block, density) in enumerate(cells.layers):
+        for layer, (block, density) in enumerate(grid.layers):
             if density < 1:
                 rows_in = prod(extent(block.target, self.target))
                 columns_in = prod(extent(block.source, self.source))
                 drawn = _sample(rows_in * columns_in, density, self._random(seed, layer))
                 targets, sources = self._placed(block, np.divmod(drawn, columns_in))
-                own = cells.layer[cells.target[targets], cells.source[sources]] == layer
+                own = grid.layer[grid.target[targets], grid.source[sources]] == layer
                 yield targets[own] * width + sources[own]
 
     def _candidates(self) -> Pairs:
@@ -138,7 +138,7 @@ class Connectivity:
         return np.arange(prod(target)), np.arange(prod(source))
 
 
-class _Cells:
+class _SliceGrid:
     """The grid that an edge's slices cut its matrix into. A cell has one density throughout.
 
     `source` and `target` give each neuron's column and row in the grid. `layer` says which of

@@ -45,7 +45,7 @@ class _Member(NamedTuple):
     written: str
 
 
-class _Pair(NamedTuple):
+class _Ends(NamedTuple):
     source: _Member
     target: _Member
     reverse: bool = False  # the second edge of `<->` or `bidirectional`
@@ -104,20 +104,20 @@ class EdgeStatements:
             ]
         return []
 
-    def _pairs(self, statement: Statement, ends: list[list[_Member]]) -> list[_Pair]:
+    def _pairs(self, statement: Statement, ends: list[list[_Member]]) -> list[_Ends]:
         everyone = [member for end in ends for member in end]
         if statement.form == "assembly" and len(everyone) ** 2 > limits.EDGES:
             raise TopologyError(_TOO_MANY)
         if statement.form == "assembly":
-            return [_Pair(source, target) for source, target in product(everyone, repeat=2)]
+            return [_Ends(source, target) for source, target in product(everyone, repeat=2)]
         if statement.form == "recurrent":
-            return [_Pair(member, member) for member in everyone]
+            return [_Ends(member, member) for member in everyone]
         if len(ends) == 1 and ends[0] and statement.ends[0].name not in self._stacks:
             name = statement.ends[0].name
             raise TopologyError(f"an edge needs two ends, as in `{name} -> other`, or a stack")
         return list(self._chain(statement, ends))
 
-    def _chain(self, statement: Statement, ends: list[list[_Member]]) -> Iterator[_Pair]:
+    def _chain(self, statement: Statement, ends: list[list[_Member]]) -> Iterator[_Ends]:
         arrows = statement.arrows or ["->"]
         for index, end in enumerate(ends):
             # A stack's members are joined by the arrow before it, or after it if it is first.
@@ -125,13 +125,13 @@ class EdgeStatements:
             before = ends[index - 1][-1:] if index and end else []
             for left, right in pairwise(before + end):
                 source, target = (right, left) if arrow == "<-" else (left, right)
-                yield _Pair(source, target)
+                yield _Ends(source, target)
                 if arrow == "<->" and statement.form == "bidirectional":
                     self._mistakes.add(arrow, "`bidirectional` adds the way back itself; write ->")
                 if statement.form == "bidirectional" or (arrow == "<->" and source != target):
-                    yield _Pair(target, source, reverse=True)
+                    yield _Ends(target, source, reverse=True)
 
-    def _drop_idle(self, statement: Statement, pairs: list[_Pair], options: dict[str, Any]) -> None:
+    def _drop_idle(self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]) -> None:
         """Record each option that this statement cannot use."""
         for key in list(options):
             if why := self._idle(statement, pairs, options, key):
@@ -145,7 +145,7 @@ class EdgeStatements:
             raise TopologyError("`tune` needs an option to change, such as (lr_scale=0.1)")
 
     def _idle(
-        self, statement: Statement, pairs: list[_Pair], options: dict[str, Any], key: str
+        self, statement: Statement, pairs: list[_Ends], options: dict[str, Any], key: str
     ) -> str | None:
         form, written = statement.form, {option.key for option in statement.options}
         declaring = statement.action == "declare"
@@ -171,12 +171,12 @@ class EdgeStatements:
             return "an assembly's mask covers all its neurons"
         return None
 
-    def _kept(self, form: str, pair: _Pair, options: dict[str, Any]) -> bool:
+    def _kept(self, form: str, pair: _Ends, options: dict[str, Any]) -> bool:
         """Whether this edge of an assembly ignores `density`, as those of sensory groups do."""
         sensory = self._groups[pair.source.group].sensory or self._groups[pair.target.group].sensory
         return form == "assembly" and sensory and options.get("keep_sensory", True)
 
-    def _own_options(self, form: str, pair: _Pair, options: dict[str, Any]) -> dict[str, Any]:
+    def _own_options(self, form: str, pair: _Ends, options: dict[str, Any]) -> dict[str, Any]:
         own = options.copy()
         own.pop("keep_sensory", None)
         if "density" in own and self._kept(form, pair, options):
@@ -191,7 +191,7 @@ class EdgeStatements:
             own["transpose"] = not own.get("transpose", False)
         return own
 
-    def _declare(self, statement: Statement, pair: _Pair, options: dict[str, Any]) -> None:
+    def _declare(self, statement: Statement, pair: _Ends, options: dict[str, Any]) -> None:
         source, target, _ = pair
         own = self._own_options(statement.form, pair, options)
         if statement.form == "residual":
@@ -207,14 +207,14 @@ class EdgeStatements:
         except TopologyError as error:
             self._record(statement, pair, error)
 
-    def _record(self, statement: Statement, pair: _Pair, error: TopologyError) -> None:
+    def _record(self, statement: Statement, pair: _Ends, error: TopologyError) -> None:
         where: object = pair.source.written
         if "mask" in str(error):
             where = next((o.where for o in statement.options if o.key == "mask"), where)
         self._mistakes.add(where, str(error))
 
     def _declare_masked(
-        self, statement: Statement, pairs: list[_Pair], options: dict[str, Any]
+        self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]
     ) -> None:
         """One N x N mask over all the neurons of an assembly: each edge gets its window of it."""
         everyone = list(dict.fromkeys(pair.source for pair in pairs))
@@ -267,7 +267,7 @@ class EdgeStatements:
         named = entries.names[0] and all(self._groups[m.group].names for m in everyone)
         return entries, {} if named and not names else starts
 
-    def _change(self, statement: Statement, pairs: list[_Pair], options: dict[str, Any]) -> None:
+    def _change(self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]) -> None:
         for pair in pairs:
             own = self._own_options(statement.form, pair, options)
             ends = pair.source.group, pair.target.group

@@ -43,9 +43,8 @@ class EdgeTable:
     def select(self, source: str, target: str, error: str | None, residual: bool) -> Edge:
         between = list(self._between.get((source, target), {}).values())
         if error is None and len(between) > 1:
-            between = [
-                edge for edge in between if edge.pruned or not self.is_empty(edge)
-            ] or between
+            declared = [edge for edge in between if edge.pruned or not self.is_empty(edge)]
+            between = declared or between
         residual = residual or (bool(between) and all(edge.residual for edge in between))
         return select_edge(between, source, target, error, residual)
 

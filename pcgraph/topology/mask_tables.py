@@ -31,7 +31,9 @@ def read_edge_list(path: Path) -> list[Entries]:
 def read_table(path: Path) -> list[Entries]:
     header, body = _header_and_body(path)
     wordy = body.wordy[body.used]
-    if _end_columns(header):
+    # A square matrix may have neurons called, say, pre_central and post_central.
+    square = not wordy[1:].any() and len(wordy) - wordy[0] == len(body.codes) > 3
+    if _end_columns(header) and (not square or _SOURCE & {*map(str.lower, header)}):
         return _as_edge_list(header, body)
     if (wordy[1:] & wordy[:-1]).any():
         if len(wordy) > _MOST_LIST_COLUMNS:
@@ -99,7 +101,7 @@ def _is_header(row: Cells, above: Names, below: Cells, lower: Cells) -> bool:
     words = row.words[0, numeric].sum()
     if words < 2 and np.isin(row.codes[row.filled & lower.wordy], below.codes).any():
         return False
-    if _end_columns(headings):
+    if _end_columns(headings) or (lower.wordy.sum() > 1 and _counts(tuple(filter(None, headings)))):
         return True
     if _end_columns(above) or [*map(bool, above)] == [*map(bool, headings)]:
         return False
