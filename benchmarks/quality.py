@@ -99,7 +99,9 @@ def run(case: Case, folder: str, scratch: Path) -> Options:
         (source := scratch / "bare.pct").write_text(str(case.source))
     began = perf_counter()
     first, *others = case.queries
-    runs = [pcgraph.run(source, data=folder, out=scratch / "0", **case.training, **first)]
+    # The recorded figures are for the first items of a data set, not for a sample.
+    training = case.training | {"first": "items" in case.training}
+    runs = [pcgraph.run(source, data=folder, out=scratch / "0", **training, **first)]
     seconds = perf_counter() - began
     for index, query in enumerate(others, 1):
         runs.append(pcgraph.run(scratch / "0/model.safetensors", out=scratch / str(index), **query))
@@ -125,9 +127,9 @@ def ridge(folder: str, items: int | None) -> float:
         labels = np.unique(part.fields["label"], return_inverse=True)[1]
         return np.hstack([bottom, np.eye(labels.max() + 1)[labels]]), top
 
-    def error(x: np.ndarray, y: np.ndarray, penalty: float, held: tuple[np.ndarray, ...]) -> float:
+    def error(x: np.ndarray, y: np.ndarray, penalty: float, test: tuple[np.ndarray, ...]) -> float:
         weights = np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y)
-        return float((((held[0] @ weights).clip(0, 1) - held[1]) ** 2).mean() / 2)
+        return float((((test[0] @ weights).clip(0, 1) - test[1]) ** 2).mean() / 2)
 
     (x, y), test = map(halves, data.load(folder))
     x, y = x[:items], y[:items]
