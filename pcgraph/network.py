@@ -117,7 +117,7 @@ class Network(Circuit):
 
     @cached_property
     def _plain_settings(self) -> dict[tuple[str, Encoding | None], QuerySettings]:
-        """Resolving them would cost more than classifying one item does."""
+        """Each mode's settings without keywords. Resolving them takes longer than a small query."""
         return {}
 
     def description(self) -> dict[str, Any]:

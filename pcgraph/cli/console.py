@@ -53,7 +53,7 @@ def show_table(
 
 
 def keeping_results_clean() -> AbstractContextManager[object]:
-    """What a library prints meanwhile, as Ray does of a dead worker, goes with the messages."""
+    """Send what libraries print, such as Ray on a dead worker, to standard error."""
     return redirect_stdout(sys.stderr)
 
 

@@ -1,4 +1,4 @@
-"""Claiming a folder for a run or a search: a new one, or an earlier one to resume in."""
+"""The folder of a run or a search: a new one, or an earlier one to resume in."""
 
 import logging
 import re
@@ -64,7 +64,7 @@ class Folder:
         try:
             if folder.resumed:
                 folder._lock.acquire()
-                folder.log.mend()
+                folder.log.drop_partial_line()
                 for leftover in path.glob(f".*{files.PARTIAL}"):
                     leftover.unlink()
                 return folder

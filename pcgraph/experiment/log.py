@@ -30,8 +30,8 @@ class RunLog(Callback, logging.Handler):
         except OSError as error:
             raise WriteError(self.path, error) from error
 
-    def mend(self) -> None:
-        """Drop the half line that a killed run or a full disk may have left."""
+    def drop_partial_line(self) -> None:
+        """A killed run or a full disk may have left half a line."""
         with self.path.open("rb+") as file:
             file.truncate(file.read().rfind(b"\n") + 1)
 

@@ -37,7 +37,7 @@ OnMode = Callable[[str], object]
 
 
 class Run:
-    """Making a Run finds the mistakes in what was asked; `train` and `answers` do the work."""
+    """The constructor reads the data and checks the options; `train` and `answers` do the work."""
 
     def __init__(self, source: Model, options: RunOptions, peers: Peers | None = None) -> None:
         self.source, self.options, self.peers = source, options, peers
@@ -221,7 +221,7 @@ class Run:
 
 
 def _encoding_of_pixels(topology: Topology, items: Dataset) -> Encoding:
-    """For a model that was trained step by step. Only images have a scale that needs no record."""
+    """For a model that was trained step by step. Only for images can the scaling be assumed."""
     encoding = Encoding.fit(items, topology.groups.values())
     if encoding.image_shape(encoding.input or "") is None:
         raise UsageError(

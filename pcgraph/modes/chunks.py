@@ -1,4 +1,4 @@
-"""Items as the values of sensory groups, a few at a time so that memory stays flat."""
+"""Items as the values of sensory groups, a few at a time so that memory is bounded."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

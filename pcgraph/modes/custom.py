@@ -40,7 +40,7 @@ class Custom(Mode):
         parts = [query.read(cue, read) for cue in cues]
         answers = {group: np.concatenate([part[group] for part in parts]) for group in read}
         truths = {
-            group: query.truth(group, test)
+            group: comparable(query, group, query.truth(group, test))
             for group in read
             if group in encoding.codecs and (group != encoding.label or encoding.has_labels(test))
         }
@@ -49,7 +49,7 @@ class Custom(Mode):
         def scores(guesses: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, float]]:
             by_group: dict[str, float] = {}
             for group, truth in truths.items():
-                errors = item_errors(query, group, guesses[group], truth)
+                errors = item_errors(query, group, comparable(query, group, guesses[group]), truth)
                 by_group |= mean_metric(group, errors[items.scored])
             return mean_metric("mse", np.array(list(by_group.values()))), by_group
 
@@ -60,11 +60,10 @@ class Custom(Mode):
 
         def draw(pictures: ModuleType, title: str) -> Any:
             group = next(iter(truths or answers))
-            answer, original = (
-                comparable(query, group, each[group][:PICTURED_ITEMS]) if each else None
-                for each in (answers, truths)
+            answer = comparable(query, group, answers[group][:PICTURED_ITEMS])
+            return pictures.comparison(
+                title, answer, truths.get(group), columns=query.column_names(group)
             )
-            return pictures.comparison(title, answer, original, columns=query.column_names(group))
 
         arrays = {group: query.decode(group, values) for group, values in answers.items()}
         return Outcome(arrays, with_baseline(metrics, scores(means)[0]) | counts, draw)

@@ -78,7 +78,8 @@ def _repeated(query: Query, labels: Any, times: int) -> Iterator[Chunk]:
 
 
 def _rmse(query: Query, answer: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    squares = mean_metric("rmse", item_errors(query, query.input, answer, truth))
+    pair = (comparable(query, query.input, each) for each in (answer, truth))
+    squares = mean_metric("rmse", item_errors(query, query.input, *pair))
     return {name: square**0.5 for name, square in squares.items()}
 
 

@@ -42,17 +42,17 @@ class Known:
             item = self._item
             raise UsageError(
                 f"known has the shape {list(self._given)}; for '{self.group.name}' it must be "
-                f"{item}, or {[total, *item]} for a mask an item"
+                f"{item}, or {[total, *item]} for one mask for each item"
             )
         masks = self._masks if len(self._masks) == 1 else self._masks[rows]
         return masks.reshape(len(masks), -1)
 
     def blanked(self, items: Any, masks: np.ndarray) -> np.ndarray:
-        """Zero the unknown entries, so that they cannot sway how the others are scaled."""
+        """Zero the unknown entries. They may be infinite, or make pixels pass for bytes."""
         array = as_array(items, f"the values for '{self.group.name}'")
         array = as_image_layout(array, self._image_shape)
         if not is_numeric(array) or array[0].size != self.group.size:
-            return array  # the encoding says what is wrong, or spells out words
+            return array  # words, or a wrong shape, which the encoding will report
         return np.where(masks.reshape(-1, *array.shape[1:]), array, array.dtype.type(0))
 
     def encode(self, encoding: Encoding, items: Dataset, rows: slice, masks: np.ndarray) -> Any:
@@ -100,5 +100,5 @@ class Part(Known):
         return np.repeat(masks, self._sizes, axis=1)
 
     def encode(self, encoding: Encoding, items: Dataset, rows: slice, masks: np.ndarray) -> Any:
-        """These items are whole, and are scaled as they were in training: all together."""
+        """These items are whole, so they need no blanking and are scaled as in training."""
         return encoding.encode(items, rows, [self.group.name])

@@ -12,7 +12,7 @@ from pcgraph.modes.items import Items
 from pcgraph.modes.mode import Mode
 from pcgraph.modes.outcome import PICTURED_ITEMS, Outcome, with_baseline
 from pcgraph.modes.query import Query
-from pcgraph.modes.scoring import comparable, item_errors, mean_metric, scaled_errors
+from pcgraph.modes.scoring import comparable, item_errors, mean_metric, scaled
 
 # The largest mean squared error of each grade, on a scale of 0 to 1.
 _GRADES = {"correct": 0.01, "excellent": 0.005}
@@ -39,26 +39,30 @@ class Restoration(Mode):
         assert dataset is not None
         mean, images = items.training_mean(encoding, group), np.empty(0)
         errors = np.empty((2, 2, len(dataset)))  # of answer and baseline; in units and scaled
-        shown = defaultdict(list)
+        shown, mixed = defaultdict(list), query.is_mixed(group)
         cues = self.cues(query, encoding, dataset)
         for whole, cue in zip(query.chunks({group: dataset}), cues, strict=True):
             values, truth = self.restored(query, cue), whole.with_missing(group)
-            decoded = query.decode(group, values)
+            trivial, decoded = self.baseline(query, cue, mean), query.decode(group, values)
             if not images.size:
                 images = np.empty((len(dataset), *decoded.shape[1:]), decoded.dtype)
             images[cue.rows] = decoded
-            for own, guess in zip(errors, (values, self.baseline(query, cue, mean)), strict=True):
-                own[:, cue.rows] = item_errors(query, group, guess, truth)
-                if encoding.image_shape(group) is None:
-                    own[1, cue.rows] = scaled_errors(query, group, guess, truth)
+            answer = comparable(query, group, values) if mixed else decoded
+            original, baseline = (comparable(query, group, each) for each in (truth, trivial))
+            for own, guess, neurons in zip(
+                errors, (answer, baseline), (values, trivial), strict=True
+            ):
+                own[:, cue.rows] = item_errors(query, group, guess, original)
+                if not mixed and encoding.image_shape(group) is None:  # those are scaled already
+                    pair = (scaled(query, group, each) for each in (neurons, truth))
+                    own[1, cue.rows] = item_errors(query, group, *pair)
             if cue.rows.start < PICTURED_ITEMS:
-                rows = {"cue": cue.with_missing(group), "answer": values, "original": truth}
-                for name, neurons in rows.items():
-                    shown[name].append(comparable(query, group, neurons[:PICTURED_ITEMS]))
+                given = comparable(query, group, cue.with_missing(group)[:PICTURED_ITEMS])
+                for name, rows in {"cue": given, "answer": answer, "original": original}.items():
+                    shown[name].append(rows[:PICTURED_ITEMS])
 
-        scored, counts = slice(None), {"items": len(dataset)}
-        if self.uses_test_items:
-            scored, counts = items.scored, items.test_counts()  # type: ignore[assignment]
+        scored = items.scored if self.uses_test_items else slice(None)
+        counts = items.test_counts() if self.uses_test_items else {"items": len(dataset)}
         positions = np.arange(len(dataset)) if dataset.positions is None else dataset.positions
         pictured = {name: np.concatenate(parts) for name, parts in shown.items()}
         columns = query.column_names(group)
@@ -68,7 +72,7 @@ class Restoration(Mode):
             lambda pictures, title: pictures.comparison(title, **pictured, columns=columns),
         )
 
-    def _scores(self, errors: np.ndarray, scaled: np.ndarray) -> dict[str, Any]:
+    def _scores(self, errors: np.ndarray, scaled_errors: np.ndarray) -> dict[str, Any]:
         grades = {} if self.uses_test_items else _GRADES
-        shares = {grade: float(np.mean(scaled <= bound)) for grade, bound in grades.items()}
+        shares = {grade: float(np.mean(scaled_errors <= bound)) for grade, bound in grades.items()}
         return mean_metric("mse", errors) | shares

@@ -5,54 +5,42 @@ import numpy as np
 from pcgraph.modes.query import Query
 
 
-def item_errors(query: Query, group: str, answer: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each item's mean squared error in the data's units, from the values of neurons.
-
-    Words, booleans and dates share no unit with numbers, so a mixed table gets `scaled_errors`.
-    """
-    if query.is_mixed(group):
-        return scaled_errors(query, group, answer, truth)
-    return _row_means(np.square(comparable(query, group, answer) - comparable(query, group, truth)))
-
-
-def scaled_errors(query: Query, group: str, answer: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The same, with each number scaled to 0 to 1. A wrong word counts as an error of 1."""
-    misses = _scaled_columns(query, group, answer) - _scaled_columns(query, group, truth)
-    if query.is_mixed(group):
-        words = np.array(query.column_sizes(group)) > 1
-        misses[:, words] = np.sign(misses[:, words])
-    return _row_means(np.square(misses))
-
-
 def comparable(query: Query, group: str, values: np.ndarray) -> np.ndarray:
-    """The values of neurons as numbers to subtract and draw, NaN where they are unknown."""
-    if query.is_mixed(group):
-        return _scaled_columns(query, group, values)
-    return query.decode(group, values)
+    """The values of neurons as numbers to score and draw, NaN where they are unknown.
 
-
-def mean_metric(name: str, values: np.ndarray) -> dict[str, float]:
-    """The metric `name` as the mean of the values that are not NaN; none if there are none."""
-    present = values[~np.isnan(values)]
-    return {name: float(present.mean())} if len(present) else {}
-
-
-def _scaled_columns(query: Query, group: str, values: np.ndarray) -> np.ndarray:
-    """[n, columns]: a number from 0 to 1, or the position of a word's most active neuron."""
-    low, high = query.topology.group(group).range
-    unit = (values.reshape(len(values), -1) - low) / (high - low)
+    They are in the data's units. A mixed table has no common unit, so each of its numbers is
+    scaled to 0 to 1, and each word is the position of its most active neuron.
+    """
     if not query.is_mixed(group):
-        return unit
-    columns = np.split(unit, np.cumsum(query.column_sizes(group))[:-1], axis=1)
+        return query.decode(group, values)
+    columns = np.split(scaled(query, group, values), np.cumsum(query.column_sizes(group))[:-1], 1)
     for number, neurons in enumerate(columns):
         if neurons.shape[1] > 1:
             columns[number] = np.where(np.isnan(neurons[:, 0]), np.nan, neurons.argmax(axis=1))
     return np.column_stack(columns)
 
 
-def _row_means(squares: np.ndarray) -> np.ndarray:
-    """Missing values are left out, and an item that has no others gives NaN."""
-    squares = squares.reshape(len(squares), -1)
-    present = ~np.isnan(squares)
-    with np.errstate(invalid="ignore"):
-        return squares.sum(axis=1, dtype=np.float64, where=present) / present.sum(axis=1)
+def scaled(query: Query, group: str, values: np.ndarray) -> np.ndarray:
+    """The values of neurons as [n, size], on a scale of 0 to 1."""
+    low, high = query.topology.group(group).range
+    return (values.reshape(len(values), -1) - low) / (high - low)
+
+
+def item_errors(query: Query, group: str, answer: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each item's mean squared error between `comparable` values. A wrong word counts as 1.
+
+    Missing values are left out, and an item that has no others gives NaN.
+    """
+    squares = np.square(answer - truth).reshape(len(truth), -1)
+    if query.is_mixed(group):
+        squares = np.where(np.array(query.column_sizes(group)) > 1, np.sign(squares), squares)
+    errors = squares.mean(axis=1, dtype=np.float64)
+    partial = np.isnan(errors)
+    errors[partial] = np.ma.masked_invalid(squares[partial]).mean(axis=1).filled(np.nan)
+    return errors
+
+
+def mean_metric(name: str, values: np.ndarray) -> dict[str, float]:
+    """The metric `name` as the mean of the values that are not NaN; none if there are none."""
+    present = values[~np.isnan(values)]
+    return {name: float(present.mean())} if len(present) else {}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def is_saved_model(source: str | os.PathLike[str]) -> bool:
-    """By its suffix, or by the header's length that begins it: no text has those zero bytes."""
+    """By its suffix, or else by its first bytes: safetensors has zeros there, and text has none."""
     path = Path(source)
     if path.suffix.lower() in (".safetensors", ".pct"):
         return path.suffix.lower() == ".safetensors"
