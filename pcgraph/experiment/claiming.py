@@ -1,1 +1,0 @@
-from pcgraph.experiment.folder import Folder as Folder

@@ -1,1 +1,0 @@
-from pcgraph.modes import obstacle as obstacle
