@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pcgraph.data.cells import as_seconds
-from pcgraph.data.columns import LABEL_NAMES, Choices, from_columns
+from pcgraph.data.columns import FEW_ROWS, LABEL_NAMES, Choices, from_columns
 from pcgraph.data.dataset import (
     INPUT,
     LABEL,
@@ -46,7 +46,7 @@ def as_dataset(
         )
     if is_frame(parts[0]):
         if len(parts) == 2:
-            return _with_labels(_frame_columns(parts[0]), parts[1], name, choices)
+            return _with_labels(parts[0], parts[1], name, choices)
         return from_columns(_frame_columns(parts[0]), name, choices)
     if isinstance(data, Dataset) and data.table and choices.name_columns:
         columns = {column: _as_column(values) for column, values in data.fields.items()}
@@ -136,24 +136,25 @@ def _as_column(values: np.ndarray) -> Any:
     return pyarrow.array(map(str, np.where(pandas.isna(values), "", values)), "string")
 
 
-def _with_labels(columns: dict[str, Any], given: Any, name: str, choices: Choices) -> Dataset:
+def _with_labels(frame: Any, given: Any, name: str, choices: Choices) -> Dataset:
     """A frame and its labels. A column that holds those very labels is no input."""
-    labels = as_array(given, name)
+    columns, labels = _frame_columns(frame), as_array(given, name)
+    if len(frame) != len(labels):
+        raise DataError(f"{name} has {len(frame)} rows, but {len(labels)} labels")
+    targets = labels.reshape(len(labels), -1).T
     own_names = given.columns if is_frame(given) else [getattr(given, "name", None)]
     label = str(own_names[0] or LABEL) if len(own_names) == 1 else LABEL
-    while find_name(label, columns):
+    in_frame = label in frame.columns and _same(as_array(frame[label], name), labels.ravel())
+    while not in_frame and find_name(label, columns):
         label += " (label)"
     columns[label] = labels[:, 0] if labels.shape[1:] == (1,) else labels
-    if any(len(values) != len(labels) for values in columns.values()):
-        raise DataError(f"{name}: the frame's rows and the {len(labels)} labels differ in number")
     table = from_columns(columns, name, replace(choices, label=label))
-    targets = labels.reshape(len(labels), -1).T
     copy = Column(left_out="it equals the labels", warning="--words or --numbers keeps it")
     copies = {
         column: copy
         for column in table.inputs
         if not table.columns[column].chosen
-        and (len(labels) >= 10 or column in map(str, own_names))  # few values agree by chance
+        and (len(labels) >= FEW_ROWS or column in map(str, own_names))  # few may agree by chance
         and any(_same(table.fields[column], target) for target in targets)
     }
     inputs = tuple(column for column in table.inputs if column not in copies)

@@ -13,6 +13,7 @@ from pcgraph.errors import DataError
 
 WORD = math.inf
 """Stands for a cell that is no number or no date. No cell may be infinite, so the value is free."""
+DAY = 86_400
 BOOLEANS = {"false": 0.0, "true": 1.0}
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>")
 """A missing value in any column. Among numbers and dates, so are "-" and these in any case."""
@@ -27,16 +28,19 @@ _WITH_POINT = re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+
 _WITH_COMMA = re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?")
 
 _YEAR = r"(1[5-9]|2[01])\d\d"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH_NAME = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = rf"{_MONTH_NAME}[a-z]*\.?"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)? ?(z|utc|gmt|[+-]\d\d(:?\d\d)?)?"
 _YEAR_LAST = re.compile(rf"(?:{_WEEKDAY})?(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{{4}}|\d\d)\b", re.I)
+# As in 31-Jan-24, and in Jan-24, which is how spreadsheets show a month.
+_SHORT_YEAR = re.compile(r"((?:\d\d?\W*)?[A-Za-z]+)\W*(\d\d)(?=$|,? \d\d?:)")
 DATE = re.compile(
     rf"({_WEEKDAY})?({_YEAR}[./-]\d\d?([./-]\d\d?)?|{_YEAR_LAST.pattern}|\d\d?[/-]{_YEAR}"
     rf"|{_DAY}[ /-]?{_MONTH},?[ /-]?(\d\d){{1,2}}|{_MONTH}[ -]({_DAY},?[ -])?{_YEAR}"
     rf"|{_YEAR}[ -]{_MONTH}([ -]{_DAY})?|{_YEAR}-?q[1-4]|{_YEAR}\d{{4}}t\d{{6}}z?)(,?[ t]+{_TIME})?"
-    rf"|{_TIME}",
+    rf"|{_TIME}|{_MONTH_NAME}-\d\d",
     re.IGNORECASE,
 )
 
@@ -64,7 +68,7 @@ def number_or_boolean(cell: str, mark: str | None = ".") -> float:
 def plain_numbers(text: Any, mark: str | None) -> np.ndarray | None:
     """`number` of a whole Arrow array at once; None if a cell is more than digits and a mark."""
     import pyarrow
-    from pyarrow import compute
+    import pyarrow.compute as compute
 
     if mark == ",":
         if compute.any(compute.match_substring(text, ".")).as_py():
@@ -72,11 +76,11 @@ def plain_numbers(text: Any, mark: str | None) -> np.ndarray | None:
         text = compute.replace_substring(text, ",", ".")
     if is_word(text[0].as_py()):  # Arrow is slow to fail on many cells
         return None
-    for with_gaps in (False, True):
-        if with_gaps:
+    for with_missing in (False, True):
+        if with_missing:
             text = compute.if_else(compute.is_in(text, pyarrow.array(MISSING)), None, text)
         with suppress(ValueError):
-            numbers = text.cast("float64").to_numpy(zero_copy_only=False)
+            numbers = text.cast(pyarrow.float64()).to_numpy(zero_copy_only=False)
             return None if np.isinf(numbers).any() else numbers
     return None
 
@@ -91,14 +95,20 @@ def seconds(cells: Collection[str], day_first: bool) -> np.ndarray:
     """Dates as seconds since 1970 in UTC: NaN if a cell is empty, WORD if it is no date."""
     import pandas
 
-    def year_first(cell: str) -> str:
-        if not (match := year_last(cell)):
-            return f"1970-01-01 {cell}" if ":" in cell[:3] else cell
-        day, month, year = match.group(*((1, 2, 3) if day_first else (2, 1, 3)))
-        century = "" if len(year) == 4 else "20" if year < "69" else "19"
-        return f"{century}{year}-{month}-{day}{cell[match.end() :]}" if int(month) <= 12 else ""
+    def in_full(year: str) -> str:
+        return year if len(year) == 4 else f"{20 if year < '69' else 19}{year}"
 
-    dates = np.array([year_first(cell) if DATE.fullmatch(cell) else "" for cell in cells], object)
+    def unambiguous(cell: str) -> str:
+        if match := year_last(cell):
+            day, month, year = match.group(*((1, 2, 3) if day_first else (2, 1, 3)))
+            return f"{in_full(year)}-{month}-{day}{cell[match.end() :]}" if int(month) <= 12 else ""
+        if match := _SHORT_YEAR.match(cell):
+            return f"{match[1]} {in_full(match[2])}{cell[match.end() :]}"
+        if cell[-2] in "qQ":
+            return f"{cell[:4]}-{3 * int(cell[-1]) - 2}"
+        return f"1970-01-01 {cell}" if ":" in cell[:3] else cell
+
+    dates = np.array([unambiguous(cell) if DATE.fullmatch(cell) else "" for cell in cells], object)
     values = np.where([is_blank(cell) for cell in cells], np.nan, WORD)
     for form in ("ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "mixed"):  # slowest last
         left = np.flatnonzero(np.isinf(values) & (dates != ""))
@@ -120,7 +130,7 @@ def ambiguous_date(cells: Iterable[str]) -> str | None:
 
 def as_measured(values: np.ndarray, column: Column) -> np.ndarray:
     """A column of numbers, booleans or dates as numbers. Errors continue "'NAME' ..."."""
-    dated = column.kind in ("dates", "times")
+    dated = column.kind == "dates"
     if values.dtype.kind == "M":
         return as_seconds(values)
     if is_numeric(values) and not dated:

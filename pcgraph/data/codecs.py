@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcgraph.data.cells import MISSING, as_measured
+from pcgraph.data.cells import DAY, MISSING, as_measured
 from pcgraph.data.classes import MAX_CLASSES, Classes, are_classes, are_one_hot, as_numbers
 from pcgraph.data.dataset import NUMBERS, Column, Dataset, check_size, is_numeric, listed
 from pcgraph.data.scaling import Scaling, as_image_layout, image_shape_of
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Encoded = tuple[np.ndarray, np.ndarray | None]
 
 _WORDS = Column("words")
+_SAVED = ("kind", "chosen", "spelling", "resolution")
 
 
 @dataclass
@@ -77,8 +78,9 @@ class NumberCodec:
             fields = list(fields[0].T)
         columns = dict(self.columns)
         for name, column in zip(self.fields, own, strict=False):
-            if column.spelling:
-                columns[name] = replace(columns.get(name, NUMBERS), spelling=column.spelling)
+            trained = columns.get(name, NUMBERS)
+            if column.spelling and (column.kind == "dates") == (trained.kind == "dates"):
+                columns[name] = replace(trained, spelling=column.spelling)
         numbers = _numbers(self.fields, fields, self.categories, columns)
         numbers = as_image_layout(numbers, self.image_shape)
         found = numbers.shape[1:]
@@ -110,14 +112,15 @@ class NumberCodec:
         starts = np.cumsum(self.column_sizes())[:-1]
         for place, own in enumerate(np.split(numbers, starts, axis=1)):
             name, known = self.fields[place], ~np.isnan(own).any(axis=1)
-            kind, cells = self.columns.get(name, NUMBERS).kind, own[known, 0]
+            column, cells = self.columns.get(name, NUMBERS), own[known, 0]
             if name in self.categories:
                 cells = np.array(self.categories[name].names, object)[own[known].argmax(axis=1)]
-            elif kind == "booleans":
+            elif column.kind == "booleans":
                 cells = cells > 0.5
-            elif kind != "numbers":
-                unit, length = ("D", 86400) if kind == "dates" else ("s", 1)
-                cells = np.rint(cells / length).astype(np.int64).astype(f"datetime64[{unit}]")
+            elif column.kind == "dates":
+                seconds = np.rint(cells / column.resolution) * column.resolution
+                cells = seconds.astype(np.int64).astype("datetime64[s]")
+                cells = cells.astype("datetime64[D]") if column.resolution == DAY else cells
             decoded[known, place] = cells.astype(object)
         return decoded
 
@@ -126,7 +129,7 @@ class NumberCodec:
             "scaling": self.scaling.to_dict(),
             "categories": {name: words.names for name, words in self.categories.items()},
             "columns": {
-                name: {"kind": column.kind, "chosen": column.chosen, "spelling": column.spelling}
+                name: {key: vars(column)[key] for key in _SAVED}
                 for name, column in self.columns.items()
             },
         }

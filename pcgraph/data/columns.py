@@ -29,14 +29,16 @@ from pcgraph.data.dataset import (
 from pcgraph.errors import DataError, unknown
 
 LABEL_NAMES = ("label", "labels", "target", "targets", "class", "y")
+FEW_ROWS = 10
 
 _ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
 _UNNAMED = re.compile(r"|Unnamed: [\d.]+|\.\.\.\d+")  # as pandas and R call such columns
 _FEW_WORDS = 20
-_FEW_ROWS = 10
+_OPTIONS = ("ignore", "words", "numbers")
+_RUNNING = "it is a running number"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Choices:
     """What the user said about the columns. Each is a name, a number from 1, "first" or "last"."""
 
@@ -45,18 +47,30 @@ class Choices:
     words: Sequence[str] = ()
     numbers: Sequence[str] = ()
 
-    def by_column(self, columns: list[str], source: str) -> dict[str, str]:
-        """The option, if any, that names each of `columns`."""
+    def __post_init__(self) -> None:
+        for option in _OPTIONS:
+            names = getattr(self, option)
+            names = () if names is None else [names] if isinstance(names, str) else names
+            setattr(self, option, tuple(map(str, names)))
+
+    def among(self, columns: list[str], source: str) -> tuple[dict[str, str], str | None]:
+        """The option that names each of `columns`, if any does, and the label's column."""
         chosen: dict[str, str] = {}
-        for option in ("ignore", "words", "numbers"):
-            names = getattr(self, option) or ()
-            for name in map(str, [names] if isinstance(names, str) else names):
+        for option in _OPTIONS:
+            for name in getattr(self, option):
                 column = _find_column(name, columns)
                 if column is None:
                     raise DataError(f"{source}: {option}: {unknown('column', name, columns)}")
                 if chosen.setdefault(column, option) != option:
                     raise DataError(f"{source}: both {chosen[column]} and {option} name '{column}'")
-        return chosen
+        if self.label is None:
+            return chosen, None
+        label = _find_column(str(self.label), columns)
+        if label is None:
+            raise NoSuchLabelError(f"{source}: {unknown('label column', str(self.label), columns)}")
+        if chosen.get(label) == "ignore":
+            raise DataError(f"{source}: '{label}' is the label, so it cannot be ignored")
+        return chosen, label
 
     @property
     def name_columns(self) -> bool:
@@ -90,19 +104,13 @@ def from_columns(
     for name in list(written)[::-1]:  # a spreadsheet also saves the empty columns around a table
         nameless = _UNNAMED.fullmatch(name) if header else name == next(reversed(fields))
         if nameless and len(fields) > 1 and is_empty(fields[name]).all():
-            del fields[name]
+            del fields[name], columns[name]
 
-    chosen = choices.by_column(list(fields), source)
-    label = None if choices.label is None else _find_column(str(choices.label), list(fields))
-    if label is None and choices.label is not None:
-        raise NoSuchLabelError(f"{source}: {unknown('label column', str(choices.label), fields)}")
-    if chosen.get(label or "") == "ignore":
-        raise DataError(f"{source}: '{label}' is the label, so it cannot be ignored")
+    chosen, label = choices.among(list(fields), source)
     for name in list(takewhile(_UNNAMED.fullmatch, fields)):
         if name != label and name not in chosen:
             del fields[name]
             columns[name] = Column(left_out="it is an index without a heading")
-
     for name in fields:
         if chosen.get(name) == "words" or _ID.fullmatch(name):
             fields[name] = _spelt(fields[name], written[name])
@@ -110,24 +118,25 @@ def from_columns(
     label = label or _evident_label(fields, columns, chosen, header)
     if label is not None:
         fields[label], columns[label] = _as_label(fields[label], written[label], columns[label])
-    left_out = [name for name in fields if columns[name].left_out]
+
     inputs = [name for name in fields if name != label and not columns[name].left_out]
-    guessed = [name for name in left_out if name not in chosen]
-    if not inputs:  # as in a table of x and f(x)
-        inputs = [name for name in guessed if columns[name].kind == "numbers"][-1:]
-        inputs = [name for name in inputs if not _ID.fullmatch(name)]
-        columns |= {name: Column(warning=_may_count_rows(name)) for name in inputs}
+    guessed = [name for name in fields if columns[name].left_out and name not in chosen]
+    counters = [name for name in guessed if columns[name].left_out == _RUNNING]
+    if not inputs and counters:  # it is all there is to learn from, as in a table of x and f(x)
+        inputs = counters[-1:]
+        columns[inputs[0]] = Column(warning=_may_count_rows(inputs[0]))
     ids = [name for name in guessed if name not in inputs and _mostly_distinct(fields[name])]
+    ids.sort(key=lambda name: not _ID.fullmatch(name))
     return Dataset(
         fields,
         tuple(inputs),
         label,
         source,
-        fields[min(ids, key=lambda name: not _ID.fullmatch(name))] if ids else None,
+        fields[ids[0]] if ids else None,
         table=True,
         header=header,
         classed=chosen.get(label or "") == "words",
-        columns={name: each for name, each in columns.items() if name in fields or each.left_out},
+        columns=columns,
     )
 
 
@@ -145,8 +154,8 @@ def as_written(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def option(name: str, column: str) -> str:
-    """How to overrule a guess, for a message."""
+def how_to_say(name: str, column: str) -> str:
+    """The option that overrules a guess, for a message."""
     return f"--{name} {column if column.isidentifier() else repr(column)} ({name}= in Python)"
 
 
@@ -163,45 +172,65 @@ def _read(
         return _narrowed(numbers), NUMBERS
 
     words, codes = _factorized(written)
-    mark = cells.decimal_mark(words[:1000]) or mark
-    values = np.array([cells.number(word, mark or ".") for word in words])
-    column, expected = Column(spelling=mark), "a finite number"
-
-    def in_doubt(index: int, cause: str) -> tuple[np.ndarray, Column]:
-        item = int(np.argmax(codes == index))
-        place = f"item {item + 1}" if rows is None else f"row {rows[item]}"
-        return words[codes], replace(column, doubt=f"{source}, {place}, column '{name}': {cause}")
-
-    if np.isinf(values).any():
-        truths = [cells.BOOLEANS.get(word.lower(), cells.WORD) for word in words]
-        if not np.any(np.isinf(values) & np.isinf(truths)) and _are_flags(values):
-            return words[codes], Column("booleans")
-        if dates := _read_dates(words, np.bincount(codes)):
-            (values, column), expected = dates, "a date"
-            if column.spelling is None and (date := cells.ambiguous_date(words)):
-                cause = f"it {cells.AMBIGUOUS_DATE.format(date)}, or use {_instead(name)}"
-                return in_doubt(words.tolist().index(date), cause)
-        elif not _words_are_slips(values, np.bincount(codes)):
-            return words[codes], Column("words", spelling=mark)
-    if np.isinf(values).any():
-        index = int(np.isinf(values).argmax())
-        return in_doubt(
-            index,
-            f"expected {expected} or an empty cell, found '{words[index][:40]}'; correct it, or "
-            f"use {option('numbers', name)} to take such cells as missing, or {_instead(name)}",
-        )
-    if column.kind != "numbers":
+    values, column = _read_words(
+        words, np.bincount(codes), cells.decimal_mark(words[:1000]) or mark
+    )
+    if column.kind in ("words", "booleans"):
         return words[codes], column
-    for index, word in enumerate(() if mark else words):
+    if (doubt := _doubt(name, words, values, column)) is not None:
+        cell, cause = doubt
+        item = int(np.argmax(words[codes] == cell))
+        place = f"item {item + 1}" if rows is None else f"row {rows[item]}"
+        ways = f"{how_to_say('words', name)} if the column holds words, or --ignore to leave it out"
+        column = replace(
+            column, doubt=f"{source}, {place}, column '{name}': {cause}, or use {ways}"
+        )
+    elif column.kind == "numbers":
+        return _narrowed(values[codes]), NUMBERS
+    return words[codes], column
+
+
+def _read_words(
+    words: np.ndarray, counts: np.ndarray, mark: str | None
+) -> tuple[np.ndarray, Column]:
+    """What a column holds whose distinct cells occur `counts` times, and each as a number."""
+    if any(cells.DATE.fullmatch(word) and cells.is_word(word) for word in words[:100]):
+        matches = [match for match in map(cells.year_last, words) if match]
+        days, months = (sum(int(match[place]) > 12 for match in matches) for place in (1, 2))
+        order = "day first" if days > months else "month first" if months else None
+        seconds = cells.seconds(words, order == "day first")
+        if counts[np.isfinite(seconds)].sum() > counts[np.isinf(seconds)].sum():
+            return seconds, replace(_dates(seconds), spelling=order)
+    numbers = np.array([cells.number(word, mark or ".") for word in words])
+    is_word, is_number = np.isinf(numbers), np.isfinite(numbers)
+    if not is_word.any():
+        return numbers, Column(spelling=mark)
+    truths = all(word.lower() in cells.BOOLEANS for word in words[is_word])
+    if truths and set(numbers[is_number]) <= {0, 1}:
+        return numbers, Column("booleans")
+    slips = _words_are_slips(counts[is_word], counts[is_number])
+    return numbers, Column("numbers" if slips else "words", spelling=mark)
+
+
+def _doubt(
+    name: str, words: np.ndarray, values: np.ndarray, column: Column
+) -> tuple[str, str] | None:
+    """A cell that keeps a column from being read as numbers or dates, and why it does."""
+    if column.kind == "dates" and not column.spelling and (date := cells.ambiguous_date(words)):
+        return date, f"it {cells.AMBIGUOUS_DATE.format(date)}"
+    if np.isinf(values).any():
+        cell = words[np.isinf(values).argmax()]
+        expected = "a date" if column.kind == "dates" else "a finite number"
+        return cell, (
+            f"expected {expected} or an empty cell, found '{cell[:40]}'. Correct it, "
+            f"or use {how_to_say('numbers', name)} to take such cells as missing"
+        )
+    for cell in () if column.kind == "dates" or column.spelling else words:
         try:
-            cells.number(word, None)
+            cells.number(cell, None)
         except DataError as error:
-            return in_doubt(index, f"it {error}, or use {_instead(name)}")
-    return _narrowed(values[codes]), NUMBERS
-
-
-def _instead(name: str) -> str:
-    return f"{option('words', name)} if the column holds words, or --ignore to leave it out"
+            return cell, f"it {error}"
+    return None
 
 
 def _factorized(text: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -212,34 +241,17 @@ def _factorized(text: Any) -> tuple[np.ndarray, np.ndarray]:
     return as_text(words.to_pylist()), np.asarray(compute.index_in(text, words))
 
 
-def _are_flags(numbers: np.ndarray) -> bool:
-    return set(numbers[np.isfinite(numbers)]) <= {0, 1}
-
-
-def _words_are_slips(numbers: np.ndarray, counts: np.ndarray) -> bool:
-    """Whether words are slips in a column of numbers, unlike the J, Q and K among card ranks."""
-    of_words, of_numbers = counts[np.isinf(numbers)], counts[np.isfinite(numbers)]
+def _words_are_slips(of_words: np.ndarray, of_numbers: np.ndarray) -> bool:
+    """By how often each occurs: whether words are slips, unlike the J, Q and K among card ranks."""
     many_codes = len(of_words) > _FEW_WORDS and 4 * of_words.sum() > of_numbers.sum()
     if of_words.sum() > of_numbers.sum() or many_codes:
         return False
     return bool(of_words.min() == 1 or len(of_numbers) > _FEW_WORDS)
 
 
-def _read_dates(words: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, Column] | None:
-    """The words as seconds, if most cells are dates. A day above 12 shows which comes first."""
-    if not any(map(cells.DATE.fullmatch, words[:100])):
-        return None
-    matches = [match for match in map(cells.year_last, words) if match]
-    days, months = (sum(int(match[place]) > 12 for match in matches) for place in (1, 2))
-    order = "day first" if days > months else "month first" if months else None
-    seconds = cells.seconds(words, order == "day first")
-    if counts[np.isfinite(seconds)].sum() <= counts[np.isinf(seconds)].sum():
-        return None
-    return seconds, replace(_dates(seconds), spelling=order)
-
-
 def _dates(seconds: np.ndarray) -> Column:
-    return Column("times" if np.any(seconds[np.isfinite(seconds)] % 86400) else "dates")
+    known = seconds[np.isfinite(seconds)]
+    return Column("dates", resolution=next(s for s in (cells.DAY, 60, 1) if not np.any(known % s)))
 
 
 def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) -> Column:
@@ -249,8 +261,11 @@ def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) 
     if choice == "words":
         return Column("words", chosen=True)
     if choice == "numbers":
-        kind = "numbers" if column.kind == "words" else column.kind
-        return Column(kind, chosen=True, spelling=column.spelling)
+        if column.kind != "words":
+            return replace(column, chosen=True, doubt="")
+        some = any(map(cells.is_number, map(str, distinct(values))))
+        doubt = "" if some else f"column '{name}' is said to hold numbers, but it has none"
+        return replace(column, kind="numbers", chosen=True, doubt=doubt)
     fractional = values.dtype.kind == "f" and np.any(np.floor(values) < values)
     if fractional or values.ndim > 1 or column.kind not in ("numbers", "words"):
         return column
@@ -266,13 +281,13 @@ def _with_rare_words(name: str, values: np.ndarray, column: Column) -> Column:
     counts = Counter(values.tolist())
     for missing in cells.MISSING:
         del counts[missing]
-    many = len(counts) > _FEW_WORDS or len(counts) == counts.total() >= _FEW_ROWS
-    rare = {word: count for word, count in counts.items() if many and count < _FEW_ROWS}
-    overrule = f"{option('words', name)} gives each word a neuron"
+    many = len(counts) > _FEW_WORDS or len(counts) == counts.total() >= FEW_ROWS
+    rare = {word: count for word, count in counts.items() if many and count < FEW_ROWS}
+    overrule = f"{how_to_say('words', name)} gives each word a neuron"
     if 2 * sum(rare.values()) > counts.total():
-        reason = f"most rows hold a word that occurs fewer than {_FEW_ROWS} times"
+        reason = f"most rows hold a word that occurs fewer than {FEW_ROWS} times"
         return replace(column, left_out=reason, warning=overrule)
-    warning = f"its {len(rare)} words in fewer than {_FEW_ROWS} rows count as missing; {overrule}"
+    warning = f"its {len(rare)} words in fewer than {FEW_ROWS} rows count as missing; {overrule}"
     return replace(column, missing=(*cells.MISSING, *rare), warning=warning if rare else "")
 
 
@@ -287,18 +302,18 @@ def _with_running_numbers(name: str, values: np.ndarray, column: Column) -> Colu
     numbers = values[np.abs(values) < 2**62].astype(np.int64)
     steps, count = np.diff(np.sort(numbers)), len(numbers)
     ties = np.count_nonzero(steps == 0)
-    if count < _FEW_ROWS or 20 * ties > count:
+    if count < FEW_ROWS or 20 * ties > count:
         return column
     expected = count * (count - 1) / 2 / (steps.sum() // np.gcd.reduce(steps) + 1)
     in_order = 20 * min(np.sum(np.diff(numbers) < 0), np.sum(np.diff(numbers) > 0)) < count
     if expected >= (4.5 if in_order else 9) * (ties + 1):
-        overrule = f"{option('numbers', name)} keeps it"
-        return replace(column, left_out="it is a running number", warning=overrule)
+        overrule = f"{how_to_say('numbers', name)} keeps it"
+        return replace(column, left_out=_RUNNING, warning=overrule)
     return replace(column, warning=_may_count_rows(name)) if in_order and not ties else column
 
 
 def _may_count_rows(name: str) -> str:
-    return f"if it only numbers the rows, leave it out with {option('ignore', name)}"
+    return f"if it only numbers the rows, leave it out with {how_to_say('ignore', name)}"
 
 
 def _mostly_distinct(values: np.ndarray) -> bool:
@@ -314,30 +329,30 @@ def _evident_label(
 ) -> str | None:
     """The one column that is called a label, or else the last if it alone holds classes."""
     names = [name for name in fields if chosen.get(name) != "ignore"]
-    kept = [name for name in names if not columns[name].left_out]
-    coordinates = find_name("x", names) and sum(not _ID.fullmatch(name) for name in names) > 2
-    called = [name for name in names if name.casefold() in LABEL_NAMES]
-    called = [name for name in called if not (name.casefold() == "y" and coordinates)]
-    if called or len(names) < 2:
-        return called[0] if len(called) == 1 < len(names) else None
-    if not _mostly_distinct(fields[names[-1]]) and names[-1] not in kept:
-        kept.append(names[-1])  # many classes of a few items each
-    if not kept or sum(not _ID.fullmatch(name) for name in names) < 2:
+    candidates = [name for name in fields if not _ID.fullmatch(name)]
+    if len(candidates) < 2 or not names:
         return None
+    coordinates = find_name("x", names) is not None and len(candidates) > 2
+    headings = [name for name in LABEL_NAMES if not (name == "y" and coordinates)]
+    if called := [name for name in names if name.casefold() in headings]:
+        return called[0] if len(called) == 1 else None
+    kept = [name for name in names if not columns[name].left_out]
+    if names[-1] not in kept and not _mostly_distinct(fields[names[-1]]):
+        kept.append(names[-1])  # many classes of a few items each
     for kind in ("words", "booleans"):
         if found := [name for name in kept if columns[name].kind == kind]:
             return found[0] if found == kept[-1:] else None
     numbers = [] if header else [name for name in kept if columns[name].kind == "numbers"]
     first = next((name for name in numbers if are_classes(fields[name])), None)
-    return first if first == kept[-1] else None
+    return first if [first] == kept[-1:] else None
 
 
 def _as_label(values: np.ndarray, written: Any, column: Column) -> tuple[np.ndarray, Column]:
     """Classes keep their spelling, and all their words."""
-    if values.dtype.kind == "M":
+    if values.dtype.kind == "M" and column.kind == "dates":
         return cells.as_seconds(values), NUMBERS
     if column.chosen and column.kind != "words":
-        return cells.as_measured(values, column), Column(chosen=True)
+        return cells.as_measured(values, column), Column(chosen=True, doubt=column.doubt)
     if column.kind == "booleans" and not is_numeric(values):
         values = np.where(np.isnan(cells.as_measured(values, column)), "", values)
     if column.kind != "numbers":

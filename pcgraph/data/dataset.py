@@ -26,11 +26,13 @@ class Column:
     """What a table's column holds, and what is to become of it. `columns.py` decides."""
 
     kind: str = "numbers"
-    """Or "booleans", "words", "dates", or "times" for dates with a time of day."""
+    """Or "booleans", "dates" or "words"."""
     chosen: bool = False
     """Whether the user named the kind. A cell of another kind is then a missing value."""
     spelling: str | None = None
     """The decimal mark, or "day first" or "month first", if the cells show it."""
+    resolution: int = 1
+    """Of dates, in seconds: a day, a minute or a second."""
     missing: tuple[str, ...] = ()
     """The words that get no neuron."""
     left_out: str = ""
@@ -98,6 +100,10 @@ class Dataset:
             ids=None if self.ids is None else self.ids[rows],
             positions=positions[rows],
         )
+
+    def for_model(self, shape: tuple[int, ...], brightest: float | None = None) -> "Dataset":
+        """The items for a model of images of this `shape` and depth. Only image files can adapt."""
+        return self
 
     def batches(self, size: int) -> Iterator["Dataset"]:
         """All items in order, `size` at a time."""

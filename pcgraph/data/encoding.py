@@ -25,7 +25,6 @@ _KINDS = {
     "numbers": "a number",
     "booleans": "true or false",
     "dates": "a date, as a number",
-    "times": "a date and time, as a number",
 }
 
 
@@ -101,11 +100,11 @@ class Encoding:
                 if isinstance(codec, ClassCodec):
                     fate = f"{len(codec.classes)} classes"
                 elif name in codec.categories:
-                    fate = f"{len(codec.categories[name])} words, a neuron each"
+                    fate = f"words, a neuron each ({len(codec.categories[name])})"
                 else:
                     column = codec.columns.get(name, NUMBERS)
-                    order = f" ({column.spelling})" if len(column.spelling or "") > 1 else ""
-                    fate = _KINDS[column.kind] + order
+                    order = f" ({column.spelling})" if column.spelling else ""
+                    fate = _KINDS[column.kind] + (order if column.kind == "dates" else "")
                 fates[name] = role + fate
         return list(fates.items())
 
@@ -221,6 +220,9 @@ class Encoding:
         gathered = self._gathered.setdefault(dataset, {})
         if group not in gathered:
             codec, names = self._codec(group), self._find(dataset, group) or []
+            if isinstance(codec, NumberCodec) and codec.image_shape and group != self.label:
+                brightest = float(codec.scaling.low[0] + codec.scaling.span[0])
+                dataset = dataset.for_model(codec.image_shape, brightest)
             fields = [dataset.fields[name] for name in names]
             own = [dataset.columns.get(name, NUMBERS) for name in names]
             raw = gathered[group] = self._read(group, fields, dataset.name, own) if names else None

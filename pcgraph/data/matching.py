@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pcgraph.data.columns import option
+from pcgraph.data.columns import how_to_say
 from pcgraph.data.dataset import (
     INPUT,
     LABEL,
@@ -51,7 +51,7 @@ def assign_fields(
         if not assigned[first] and unused:
             raise DataError(
                 f"{train.name} has no column to learn from: '{unused[0]}' is left out "
-                f"({train.columns[unused[0]].left_out}); {option('words', unused[0])} or "
+                f"({train.columns[unused[0]].left_out}); {how_to_say('words', unused[0])} or "
                 "--numbers keeps a column"
             )
         if not assigned[first]:

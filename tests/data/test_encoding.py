@@ -1,9 +1,12 @@
 import copy
+import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 from pcgraph import data
@@ -55,6 +58,88 @@ def test_binary_images_stay_binary():
 def test_images_may_be_asked_in_another_form_than_trained(trained, asked):
     values, _ = fit(as_dataset((trained, LABELS))).encode_group("x", asked)
     assert np.allclose(values, COLOUR / 255)
+
+
+DARK = np.stack([np.eye(8), 9 * np.eye(8), np.zeros((8, 8)), 255 * np.eye(8)])
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked"),
+    [
+        (DARK, DARK),
+        (DARK, DARK.astype(np.uint8)),
+        (DARK.astype(np.uint8), DARK / 255),
+        (DARK.astype(np.uint8), DARK.astype(int)),
+        (DARK / 255, DARK.astype(np.uint8)),
+        (np.minimum(DARK + 0.5 * (DARK > 0), 255), DARK),
+    ],
+)
+def test_a_dark_image_is_scaled_alike_in_any_company(trained, asked):
+    encoding = Encoding.from_json(fit(as_dataset(trained), x={}).to_json())
+    alone = [encoding.encode_group("x", image[None])[0][0] for image in asked]
+    assert np.allclose(alone, DARK / 255)
+    assert np.array_equal(alone, encoding.encode_group("x", asked)[0])
+
+
+def test_new_image_files_take_the_trained_size(tmp_path):
+    Image.new("L", (16, 12), 51).save(tmp_path / "a.png")
+    values, _ = fit(as_dataset(IMAGES), x={}).encode_group("x", data.read(tmp_path / "a.png"))
+    assert np.allclose(values, np.full((1, 4, 5), 0.2))
+
+
+def test_deep_images_share_one_scale():
+    deep = pictures(12, 8, 8).astype(np.uint16) * 20 + 100
+    assert np.allclose(encoded(deep, x={})["x"], (deep - deep.min()) / np.ptp(deep))
+
+
+@pytest.mark.parametrize(
+    ("shape", "scales"),
+    [((20, 2), 1), ((20, 2), [1, 1000]), ((100, 6), 1), ((8, 8), 10.0 ** np.arange(8))],
+)
+def test_series_are_no_images(shape, scales):
+    series = np.random.default_rng(0).random((30, *shape)) * scales
+    encoding = fit(as_dataset(series), x={})
+    assert encoding.image_shape("x") is None
+    back = encoding.decode("x", encoding.encode_group("x", series)[0])
+    assert np.allclose(back / scales, series / scales, atol=1e-6)
+
+
+@pytest.mark.parametrize("wild", [9999, -9999, 1e30])
+@pytest.mark.parametrize("usual", [np.linspace(20, 80, 50), np.r_[np.zeros(46), 1, 2, 3, 4]])
+def test_an_outlier_leaves_its_column_as_it_was(usual, wild):
+    column = np.r_[usual, wild][:, None]
+    encoding = Encoding.from_json(fit(as_dataset(column), x={}).to_json())
+    values = encoding.encode_group("x", column)[0]
+    assert np.allclose(values[:-1, 0], (usual - usual.min()) / np.ptp(usual))
+    assert 2 < abs(values[-1, 0]) < 3 + np.log(abs(wild))
+    assert np.allclose(encoding.decode("x", values), column[:, 0], rtol=1e-5)
+
+
+def test_a_stream_has_outliers_too():
+    column = torch.tensor(np.r_[np.linspace(0, 50, 700), 9999])[:, None]
+    encoding = fit(as_source(TensorDataset(column)), x={})
+    assert encoding.encode_group("x", [[25.0]])[0] == pytest.approx(0.5, abs=0.01)
+
+
+def test_many_scales_are_saved_exactly():
+    items = np.random.default_rng(0).normal(size=(2, 5000))
+    encoding = Encoding.from_json(fit(as_dataset(items), x={}).to_json())
+    assert np.array_equal(encoding.encode_group("x", items)[0], items > items[::-1])
+
+
+FORMAT_1 = json.loads((Path(__file__).parent / "format_1_encodings.json").read_text())
+
+
+@pytest.mark.parametrize("case", FORMAT_1)
+def test_an_encoding_of_format_1_encodes_as_it_did(read, case):
+    """The file holds what version 0.1.0 saved, and the values that it gave for these items."""
+    saved = FORMAT_1[case]
+    items = read(saved["csv"]) if "csv" in saved else np.array(saved["items"], saved["dtype"])
+    encoding = Encoding.from_json(json.dumps(saved["encoding"]))
+    for each in (encoding, Encoding.from_json(encoding.to_json())):
+        values, known = each.encode_group("x", items)
+        assert known is None
+        assert np.array_equal(values, np.array(saved["values"], np.float32))
 
 
 def test_flat_pixels_share_one_scale():

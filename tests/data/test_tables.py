@@ -1,6 +1,8 @@
 import csv
+import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pcgraph import data
@@ -47,17 +49,16 @@ FORMS = {
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "trailing commas, no header": BODY.replace("\n", ",,\n"),
     "numbered header": "0,1,2\n" + BODY,
+    "Windows-1252": ("Bäume\n" + CLEAN).encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "R's write.table": each_line(lambda line, n: f'"{n}",{line}' if n else line)
+    .replace(",,", ",NA,")
+    .replace(",", " "),
+    "savetxt": "# " + CLEAN,
+    "savetxt, spaces": "# Trees, in May\n# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
+    "comments": "# made in May\n" + CLEAN + "# the end\n",
     "NA": CLEAN.replace(",,", ",NA,"),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return data.read(tmp_path / "t.csv", **options)
-
-    return read
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -74,6 +75,56 @@ def test_a_model_answers_alike_for_every_form(read, form):
         assert np.allclose(values["x"], [[0, 0.4937], [0.25, 0], [0.5, 0], [1, 1]], atol=1e-4)
         assert np.argwhere(~known["x"]).tolist() == [[2, 1]]
         assert values["y"].argmax(axis=1).tolist() == [0, 1, 0, 1]
+
+
+ARFF = """% trees
+@RELATION trees
+@attribute 'width' numeric
+@attribute mass real
+@attribute kind {ash,'elm'}
+@data
+"""
+WRITERS = {
+    "t.xlsx": lambda frame, path: frame.to_excel(path, startrow=2, startcol=1),
+    "t.parquet": lambda frame, path: frame.set_axis([7, 2, 5, 1]).to_parquet(path),
+    "t.csv.gz": lambda frame, path: frame.to_csv(path),
+    "t.test": lambda _, path: path.write_text(CLEAN),
+    "t.arff": lambda _, path: path.write_text(
+        ARFF + BODY.replace(",,", ",?,").replace("elm", "'elm'")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_clean_table(tmp_path, name):
+    frame = pd.DataFrame(NUMBERS, columns=["width", "mass"]).assign(kind=["ash", "elm"] * 2)
+    WRITERS[name](frame, tmp_path / name)
+    items = data.read(tmp_path / name)
+    assert (items.inputs, items.labels.tolist()) == (("width", "mass"), ["ash", "elm"] * 2)
+    np.testing.assert_equal(np.c_[items.fields["width"], items.fields["mass"]], NUMBERS)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz", "t.arff"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(DataError, match=f"cannot read .*{name}: ."):
+        data.read(tmp_path / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("word", ["é", "Målby", "½ µ€"])
+def test_a_short_file_keeps_its_letters(read, encoding, word):
+    assert read(f"a,label\n1,{word}\n".encode(encoding)).labels.tolist() == [word]
+
+
+def test_a_cell_may_begin_like_a_comment(read):
+    assert read("#,colour,label\n1,#0f0,p\n2,#00f,q").inputs == ("colour",)
+    assert len(read("colour,label\n#0f0,p\n# 2,q\nred,q")) == 3
+
+
+def test_a_long_table_keeps_every_row(read):
+    items = read("a,b,label\n" + "1.5,,p\n2.5,3,q\n" * 150_000)
+    assert (items.fields["a"].sum(), np.nansum(items.fields["b"])) == (600_000, 450_000)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +158,17 @@ def test_a_bad_cell_far_down_is_placed(read):
         fit(read("a,label\n" + "1.5,p\n" * 70_000 + "oops,p\n"))
 
 
-def test_limits(read, monkeypatch):
+def test_limits(read, monkeypatch, tmp_path):
     monkeypatch.setattr(tables, "MAX_COLUMNS", 2)
     with pytest.raises(DataError, match="3 columns; the limit is 2"):
         read(CLEAN)
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(DataError, match="a table's limit is 10"):
         read(CLEAN)
+    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"1,2\n" * 1000))
+    with pytest.raises(DataError, match="a table's limit is 1,000"):
+        data.read(tmp_path / "t.csv.gz")
 
 
 @pytest.mark.parametrize(
@@ -179,13 +234,6 @@ def test_words_among_the_inputs_take_a_neuron_each(read):
     values, known = encoding.encode(read("colour,size\nblue,1\n,2\ngreen,4"))
     assert values["x"].tolist() == [[0.25, 1, 0], [0.5, 0, 0], [1, 0, 0]]
     assert known["x"].tolist() == [[True] * 3, [True, False, False], [True, False, False]]
-
-
-def test_free_text_is_no_input(read, caplog):
-    items = read("name,a,label\n" + "".join(f"tree {n},{n % 7},{n % 2}\n" for n in range(30)))
-    assert (items.inputs, items.ids[3]) == (("a",), "tree 3")
-    fit(items)
-    assert "left out of the inputs" in caplog.text
 
 
 @pytest.mark.parametrize(

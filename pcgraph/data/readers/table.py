@@ -1,6 +1,7 @@
 """A table file: where the items start in its grid of cells, and what its columns are called."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pcgraph.data.cells import BLANK, is_number, is_word, number
 from pcgraph.data.columns import LABEL_NAMES, Choices, from_columns
 from pcgraph.data.dataset import Dataset
 from pcgraph.errors import DataError
+from pcgraph.system.garbage import collector_paused
 from pcgraph.system.tables import read_grid
 
 _SAMPLE_ROWS = 100
@@ -19,6 +21,7 @@ _TITLE_ROWS = 20
 Row = list[str]
 
 
+@collector_paused()  # a wide table makes many small objects
 def read_table(path: Path, name: str, choices: Choices) -> Dataset:
     grid = read_grid(path)
     semicolons = grid.attrs.pop("delimiter", None) == ";"
@@ -26,10 +29,14 @@ def read_table(path: Path, name: str, choices: Choices) -> Dataset:
     if grid.empty:
         raise DataError(f"{path} holds no items")
     grid, comment = _without_comments(grid)
-    rows = _first_rows(grid)
+    cells = [pyarrow.array(column.array) for _, column in grid.items()]
+    rows = [
+        _trimmed(row) for row in zip(*(c[:_SAMPLE_ROWS].to_pylist() for c in cells), strict=True)
+    ]
     start, header = (0, rows[0]) if grid.index[0] == 0 else _find_header(rows, choices.label)
     width = len(header or rows[start])
-    body = grid.iloc[start + bool(header) :]
+    start += bool(header)
+    body = grid.iloc[start:]
     if body.empty:
         raise DataError(f"{path} has a header but no items")
     if not header and len(comment) == width and _is_header(comment, rows, choices.label):
@@ -41,9 +48,9 @@ def read_table(path: Path, name: str, choices: Choices) -> Dataset:
     twice, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise DataError(f"{path} has {count} columns called '{twice}'; give each its own name")
-    columns = {column: pyarrow.array(body[place]) for place, column in enumerate(names)}
+    columns = {column: cells[place][start:] for place, column in enumerate(names)}
     # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
-    points = any("." in cell for row in rows[start + 1 :] for cell in row)
+    points = any("." in cell for row in rows[start:] for cell in row)
     mark = "," if semicolons and not points else None
     return from_columns(columns, name, choices, bool(header), body.index, mark)
 
@@ -64,16 +71,15 @@ def _without_comments(grid: Any) -> tuple[Any, Row]:
     if not marked.any() or marked.all():
         return grid, []
     lengths = grid.notna().sum(axis=1).to_numpy()
-    spaced = grid[0].str.startswith("# ").to_numpy(bool)
-    comments = marked & (spaced | (lengths != lengths[~marked][-1]))
-    above = _first_rows(grid.iloc[: comments.argmin()].tail(1))
-    words = [cell.removeprefix("# ") for row in above for cell in row if cell != "#"]
-    return grid[~comments], words
+    leading = np.logical_and.accumulate(marked) & grid[0].str.startswith("# ").to_numpy(bool)
+    comments = leading | (marked & (lengths != lengths[~marked][-1]))  # #00ff00 is a cell
+    above = _trimmed(grid.iloc[comments.argmin() - 1]) if comments[0] else []
+    return grid[~comments], [cell.removeprefix("# ") for cell in above if cell != "#"]
 
 
-def _first_rows(grid: Any) -> list[Row]:
-    cells = grid.head(_SAMPLE_ROWS).to_numpy(object).tolist()
-    return [[cell for cell in row if isinstance(cell, str)] for row in cells]
+def _trimmed(cells: Iterable[Any]) -> Row:
+    """A row of the grid, as far as its line goes."""
+    return [cell for cell in cells if isinstance(cell, str)]
 
 
 def _check_lengths(body: Any, width: int, path: Path) -> None:
@@ -93,9 +99,9 @@ def _find_header(rows: list[Row], label: str | None) -> tuple[int, Row]:
         start += 1
     first, *body = rows[start:]
     row_names = {row[0] for row in body if len(row) == len(first) + 1 and row[-1].strip()}
-    if 0 < len(row_names) == len(body) and all(map(is_word, first)):
-        measured = any(is_number(name) and not name.isdecimal() for name in row_names)
-        first = first if measured else ["", *first]  # R gives the rows' names no heading
+    named = len(row_names) == len(body) > 0 and all(n.isdecimal() or is_word(n) for n in row_names)
+    if named and all(map(is_word, first)):
+        return start, ["", *first]  # R gives the names of the rows no heading
     return start, first if _is_header(first, body, label) else []
 
 
