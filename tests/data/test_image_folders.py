@@ -260,3 +260,12 @@ def test_a_bad_image_is_named(tmp_path):
     (tmp_path / "dog/1.bmp").write_text("no image")
     with pytest.raises(DataError, match=r"1.bmp cannot be read as an image"):
         data.read(tmp_path)
+
+
+def test_a_fitted_encoding_takes_images_of_other_sizes_and_depths(tmp_path):
+    write(tmp_path / "old", ["a.png", "b.png"], [halves(6, 8)] * 2)
+    write(tmp_path / "new", ["a.png", "b.png"], [halves(9, 40), halves(50, 32) * np.uint16(257)])
+    saved = fit(data.read(tmp_path / "old"), x={}).to_json()
+    values = data.Encoding.from_json(saved).encode(data.read(tmp_path / "new"))[0]["x"]
+    assert values.shape == (2, 6, 8)
+    assert np.allclose(values[..., [0, 1, 6, 7]] * 255, [10, 10, 200, 200])
