@@ -1,6 +1,5 @@
 """Gathers a stage's element-wise nodes into passes, each of which becomes one kernel."""
 
-from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -31,20 +30,12 @@ class Formula(NamedTuple):
     outputs: tuple[tuple[int, Op], ...]  # a value, and the operation that made it
 
 
-@dataclass(eq=False)
 class Pass:
     """One node that is not element-wise, or several that are."""
 
-    nodes: list[Node]
-    outputs: list[Node] = field(default_factory=list)
-
-    @property
-    def elementwise(self) -> bool:
-        return self.nodes[0].op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
-
-    @property
-    def extent(self) -> Extent:
-        return _extent(self.nodes[0])
+    def __init__(self, nodes: list[Node], outputs: list[Node]) -> None:
+        self.nodes, self.outputs, self.extent = nodes, outputs, _extent(outputs[0])
+        self.elementwise = outputs[0].op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION)
 
     @cached_property
     def inputs(self) -> list[Value]:
@@ -52,12 +43,11 @@ class Pass:
         return list({arg: None for node in self.nodes for arg in node.args if arg not in inside})
 
     def formula(self) -> Formula:
-        inputs = self.inputs
-        number = {value: index for index, value in enumerate([*inputs, *self.nodes])}
+        number = {value: index for index, value in enumerate([*self.inputs, *self.nodes])}
         return Formula(
             self.extent.batched,
-            tuple(_varies(value) for value in inputs),
-            tuple((node.op, tuple(number[arg] for arg in node.args)) for node in self.nodes),
+            tuple(map(_varies, self.inputs)),
+            tuple((node.op, tuple(map(number.__getitem__, node.args))) for node in self.nodes),
             tuple((number[node], node.op) for node in self.outputs),
         )
 
@@ -77,7 +67,7 @@ def _extent(node: Node) -> Extent:
 def fuse(nodes: list[Node], needed_later: set[Node]) -> list[Pass]:
     """A node joins the pass of its readers if they are all in one. Then neighbours merge."""
     passes: list[Pass] = []
-    readers: dict[Node, set[Pass]] = {node: set() for node in nodes}
+    readers: dict[Value, set[Pass]] = {node: set() for node in nodes}
     for node in reversed(nodes):
         own = next(iter(readers[node])) if len(readers[node]) == 1 else None
         inner = node.op.kind is Kind.ELEMENTWISE and node not in needed_later
@@ -85,7 +75,7 @@ def fuse(nodes: list[Node], needed_later: set[Node]) -> list[Pass]:
             own = Pass([], [node])
             passes.append(own)
         own.nodes.append(node)
-        for arg in nodes_in(node.args):
+        for arg in node.args:
             if arg in readers:
                 readers[arg].add(own)
 

@@ -33,13 +33,16 @@ class Node:
 
     def __init__(self, op: Op, args: tuple[Value, ...] = (), detail: Any = None) -> None:
         self.op, self.args, self.detail, self.serial = op, args, detail, next(_serials)
-        operands = nodes_in(args)
-        extents = [node.extent for node in operands]
+        extents, varying = [], op is ops.VARIABLE
+        for arg in args:
+            if isinstance(arg, Node):
+                extents.append(arg.extent)
+                varying |= arg.varying
+        self.varying: bool = varying  # whether it changes from one step of a loop to the next
         self.extent: Extent = op.makes(detail, *extents)
         self.size, self.batched = self.extent
         if op.reads or extents.count(self.extent) < len(extents):
             self._check(extents)
-        self.varying: bool = op is ops.VARIABLE or any(node.varying for node in operands)
         # The leaf whose memory this value takes over, once the leaf's old value is not needed.
         self.destination: Node | None = None
         self.derived: dict[Hashable, Node] = {}  # the nodes whose newest operand this is

@@ -81,9 +81,8 @@ class Tape:
         Threads wait before it only if one may touch what another wrote, or write what it read.
         """
         position, waits = len(self._arguments), not self._calls
-        writing, reading = (
-            [(each.buffer, self._take(each, tasks)) for each in part] for part in (writes, reads)
-        )
+        writing = [(each.buffer, self._take(each, tasks)) for each in writes]
+        reading = [(each.buffer, self._take(each, tasks)) for each in reads]
         for buffer, split in writing + reading:
             waits |= buffer in self._written and (split is None or self._written[buffer] != split)
         for buffer, split in writing:
@@ -98,12 +97,12 @@ class Tape:
         return position
 
     def _take(self, operand: Operand, tasks: int) -> Split:
-        self._buffers.add(operand.buffer)
-        address = operand.buffer.tensor.data_ptr() if operand.buffer else 0
-        self._arguments += address + operand.offset, operand.stride
+        buffer, offset, stride, contained = operand
+        self._buffers.add(buffer)
+        self._arguments += (buffer.tensor.data_ptr() if buffer else 0) + offset, stride
         if tasks == 1:
             return 1, 0
-        return (tasks, operand.stride) if operand.stride and operand.contained else None
+        return (tasks, stride) if stride and contained else None
 
     def interrupt(self, function: Callable[[], object]) -> None:
         """Append a Python call, for which the threads stop."""
