@@ -13,7 +13,7 @@ from torch import Tensor
 from pcgraph import defaults
 from pcgraph.errors import ModelFileError, UsageError, unknown
 from pcgraph.model.initial import initial_weights
-from pcgraph.model.parameters import Parameter, Watcher, make_fit
+from pcgraph.model.parameters import Parameter, Watcher, validate
 from pcgraph.model.predictors import PREDICTORS, Matrix, Predictor
 from pcgraph.model.predictors.torch_sparse import require_torch_sparse
 from pcgraph.model.torch_modes import in_plain_torch
@@ -67,8 +67,7 @@ class Circuit(torch.nn.Module):
         if stored is not None:
             for name, vector in self.vectors().items():
                 vector.copy_(_stored(stored, name, len(vector)))
-        if not self.like.is_meta:
-            self.check_parameters()
+        self.check_parameters()
 
     def _make_predictors(self, stored: Stored | None) -> dict[Edge, Predictor]:
         topology, lenders, itemsize = self.topology, self.topology.lenders, self.dtype.itemsize
@@ -88,7 +87,9 @@ class Circuit(torch.nn.Module):
             if edge.residual:
                 continue  # `check_parameters` sets its weights
             if stored is None:
-                weights = initial_weights(predictor, self.seed, shortcut=edge in shortcuts)
+                weights = initial_weights(
+                    predictor, topology, self.seed, shortcut=edge in shortcuts
+                )
                 predictor.set_values(torch.from_numpy(weights))
             else:
                 predictor.set_values(_stored(stored, f"weight/{edge.name}", predictor.count))
@@ -161,7 +162,7 @@ class Circuit(torch.nn.Module):
         if self._watcher.moved():
             if list(self.edges) != list(self.predictors.values()):
                 raise UsageError("the modules in net.edges cannot be replaced; set their weights")
-            make_fit(self, self._shapes(), self.like)
+            validate(self, self._shapes(), self.like)
             self._watcher = Watcher(self)
         if self._watcher.edited():
             for edge, predictor in self.predictors.items():

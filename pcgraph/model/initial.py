@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from pcgraph.model.predictors import Predictor
+from pcgraph.topology import Topology
 
 _SHORTCUT_GAIN = 1e-3
 
@@ -15,9 +16,13 @@ def generator(seed: int, *names: str | int) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(digest[:16]))
 
 
-def initial_weights(predictor: Predictor, seed: int, *, shortcut: bool = False) -> np.ndarray:
+def initial_weights(
+    predictor: Predictor, topology: Topology, seed: int, *, shortcut: bool
+) -> np.ndarray:
     """One weight for each connection, row by row. A `shortcut` begins close to zero."""
     edge, (fan_in, fan_out) = predictor.edge, predictor.fans
+    if edge.init == "mask":
+        return topology.mask_weights(edge, seed)
     variances = {
         # Small whichever end is the larger, so that the first relaxations are stable.
         None: (_SHORTCUT_GAIN**2 if shortcut else 1) / (3 * max(fan_in, fan_out)),

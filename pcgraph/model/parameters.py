@@ -1,7 +1,7 @@
 """Notices what a user does to a circuit's parameters, since plans read them by their addresses."""
 
 from collections.abc import Hashable, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -26,7 +26,7 @@ class Parameter(torch.nn.Parameter):
 
 
 class Watcher:
-    """Tells, in well under a microsecond a tensor, whether a module's parameters have changed."""
+    """Tells, in about a microsecond a tensor, whether a module's parameters have changed."""
 
     def __init__(self, module: torch.nn.Module | None = None) -> None:
         modules = [] if module is None else list(module.modules())
@@ -44,11 +44,15 @@ class Watcher:
     def _describe(self, tensors: list[Tensor]) -> Hashable:
         facts = (id, Tensor.data_ptr, Tensor.stride, _SHAPE, _DTYPE)
         children = [id(child) for table in self._module_tables for child in table.values()]
-        return *children, *[tuple(map(fact, tensors)) for fact in facts]
+        names = [*chain.from_iterable(self._parameter_tables)]
+        return *children, *names, *[tuple(map(fact, tensors)) for fact in facts]
 
     def moved(self) -> bool:
         """Whether a parameter was replaced, or has another address, shape, layout or type."""
-        return self._describe(self._current()) != self._layout
+        try:
+            return self._describe(self._current()) != self._layout
+        except RuntimeError:  # a sparse tensor has no address
+            return True
 
     def edited(self) -> bool:
         """Whether any values were written since this was last asked."""
@@ -59,7 +63,15 @@ class Watcher:
         return Watcher, ()  # a copy has seen nothing yet
 
 
-def make_fit(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], like: Tensor) -> None:
+def _counts_edits(tensor: Tensor) -> bool:
+    """One that was made in inference mode does not, even after it is given ordinary data."""
+    try:
+        return tensor._version >= 0 and not tensor.is_inference()
+    except RuntimeError:
+        return False
+
+
+def validate(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], like: Tensor) -> None:
     """Refuse parameters that do not have `shapes` and the type and device of `like`.
 
     The others become contiguous `Parameter`s, in place, so that a user's references stay valid.
@@ -69,7 +81,9 @@ def make_fit(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], lik
     found = dict(module.named_parameters(remove_duplicate=False))
     for name in sorted(found.keys() ^ shapes.keys()):
         change = "added to" if name in found else "removed from"
-        raise UsageError(f"the parameter '{name}' was {change} the network, which cannot run so")
+        raise UsageError(
+            f"the parameter '{name}' was {change} the network, which needs exactly its own"
+        )
     for name, tensor in found.items():
         if (tensor.device, tensor.dtype) != (like.device, like.dtype):
             raise UsageError(
@@ -81,7 +95,7 @@ def make_fit(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], lik
                 f"the parameter '{name}' must be a dense tensor of shape {list(shapes[name])}, "
                 f"not {list(tensor.shape)}; set_weight takes an edge's weights as a matrix"
             )
-        if tensor.is_inference():  # it counts no edits
+        if not _counts_edits(tensor):
             torch.utils.swap_tensors(tensor, Parameter(tensor.clone(), False))
         tensor.__class__ = Parameter
         tensor.data = tensor.data.contiguous()

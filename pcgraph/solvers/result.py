@@ -32,6 +32,11 @@ class Result:
         return {name: self._shaped(name, rows["value", name]) for name in names}
 
     @property
+    def names(self) -> dict[str, tuple[str, ...]]:
+        """For each group with named neurons, their names, in the order of its flattened values."""
+        return {name: group.names for name, group in self._topology.groups.items() if group.names}
+
+    @property
     def energy(self) -> Tensor:
         return self._reports["energy"][:, 0].contiguous()
 
@@ -41,7 +46,7 @@ class Result:
         return self._reports["converged"][:, 0] > 0
 
     def prediction(self, group: str) -> Tensor:
-        """`mu`; of several errors their precision-weighted mean; with none, the value."""
+        """`mu`; with several errors, their precision-weighted mean; with none, the value."""
         name = self._topology.group(group).name
         if ("prediction", name) in self._reports:
             return self._shaped(name, self._reports["prediction", name])

@@ -104,15 +104,15 @@ def test_a_sweep_in_an_assembly_sets_free_groups_first_and_unknown_entries_last(
     x, known = random_values(net.topology, 3)["x"], torch.tensor([True, True, False, False])
     values = infer(net, {"x": x}, known={"x": known}, steps=0).values
 
-    def drive(target, **sources):
+    def mu(target, **sources):
         parts = (f @ net.get_weight(source, target).T for source, f in sources.items())
         return sum(parts) + net.get_bias(target)
 
     cue = x * known
-    p = drive("p", x=cue)
-    y = drive("y", x=cue, p=p.tanh())
+    p = mu("p", x=cue)
+    y = mu("y", x=cue, p=p.tanh())
     torch.testing.assert_close(
-        values, {"x": x.where(known, drive("x", x=cue, p=p.tanh(), y=y)), "y": y, "p": p}
+        values, {"x": x.where(known, mu("x", x=cue, p=p.tanh(), y=y)), "y": y, "p": p}
     )
 
 

@@ -24,6 +24,11 @@ register_loss("log_cosh", log_cosh)
 register_edge("gated", gated, lambda source, target: (2, *target, *source))
 
 
+def softmax(rows, group):
+    """Along the group's last axis."""
+    return rows.reshape(-1, *group.shape).softmax(-1).flatten(1)
+
+
 def network(text, dtype=torch.float64, **keywords):
     return with_random_biases(pcgraph.Network(pcgraph.parse(text), dtype=dtype, **keywords))
 
@@ -33,7 +38,7 @@ def data(net, batch=3, seed=0, names=None):
     values = random_values(net.topology, batch, seed, names)
     for (name, _), error in net.topology.errors.items():
         if name in values and error.loss in ("cross_entropy", "bernoulli"):
-            values[name] = values[name].softmax(1)
+            values[name] = softmax(values[name], net.topology.groups[name])
     return values
 
 
@@ -97,12 +102,13 @@ class Oracle:
 
     def mu(self, x, group, name="forward"):
         error = self.topology.errors[group, name]
-        drive = self.biases.get((group, name), torch.zeros(1).double())
+        total = self.biases.get((group, name), torch.zeros(1).double())
         for edge in self.topology.edges:
             if (edge.target, edge.error) == (group, name):
-                drive = drive + edge.scale * self.message(edge, x[edge.source])
-        links = {"cross_entropy": lambda drive: drive.softmax(1), "bernoulli": torch.sigmoid}
-        return links.get(error.loss, FUNCTIONS[error.activation])(drive)
+                total = total + edge.scale * self.message(edge, x[edge.source])
+        if error.loss == "cross_entropy":
+            return softmax(total, self.topology.groups[group])
+        return FUNCTIONS["sigmoid" if error.loss == "bernoulli" else error.activation](total)
 
     def energies(self, x, known):
         energies = {}

@@ -10,6 +10,8 @@ CHAIN = "sensory x[5]\nlayers h[6] * 2 (activation=tanh{})\nsensory y[4]\nx -> h
 FEED_FORWARD = {
     "activation after the sum": CHAIN.format("") + "error forward (activation=gelu)",
     "cross-entropy": CHAIN.format("") + "error forward of y (loss=cross_entropy, precision=2)",
+    "cross-entropy of rows": CHAIN.format("").replace("y[4]", "y[2, 2, 3]")
+    + "error forward of y (loss=cross_entropy, precision=2)",
     "bernoulli": CHAIN.format("") + "error forward of y (loss=bernoulli, precision=0.5)",
     "top-k": CHAIN.format(", top_k=0.5") + "residual h",
     "convolutions": """
