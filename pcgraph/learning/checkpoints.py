@@ -13,7 +13,7 @@ from pcgraph.learning.history import Epoch
 from pcgraph.model import container
 
 TIME_SHARE = 0.1
-"""The most of a fit's time that checkpoints take. Epochs too quick for that share one."""
+"""Checkpoints take at most this part of a fit's time, so quick epochs do not each get one."""
 
 _CAUSES = {
     "topology": "another topology, or other settings in it",

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pcgraph import defaults
-from pcgraph.defaults import TrainSettings
 from pcgraph.errors import DivergenceError, TopologyError, UsageError
 from pcgraph.learning.optimizers import Optimizer, buffer
 from pcgraph.learning.rules import RULES, TrainingStep
@@ -27,6 +26,13 @@ from pcgraph.topology import Topology
 
 _log = logging.getLogger("pcgraph")
 _LOWERING, _MOST_LOWERINGS = 0.7, 40
+
+
+class _PlanKey(NamedTuple):
+    clamps: Clamps
+    reject_rise: bool = False
+    trace: bool = False
+    learns: bool = True
 
 
 class Learner:
@@ -82,9 +88,7 @@ class Learner:
         before = self._edge_weights() if trace else {}
         asked = self.step_size
         for _ in range(_MOST_LOWERINGS):
-            result, reports = self._run(
-                clamps, inputs, self.settings, adapts and self._descends, trace
-            )
+            result, reports = self._run(_PlanKey(clamps, adapts and self._descends, trace), inputs)
             if accepted := bool(reports["accepted"][0, 0]):
                 break
             if not reports["finite"][0, 0]:
@@ -109,15 +113,7 @@ class Learner:
         predictors = self.circuit.predictors.items()
         return {edge.name: p.values().clone() for edge, p in predictors if not edge.residual}
 
-    def _run(
-        self,
-        clamps: Clamps,
-        inputs: Inputs,
-        settings: TrainSettings,
-        reject_rise: bool,
-        trace: bool,
-    ) -> tuple[Result, Mapping[Any, Tensor]]:
-        key = (clamps, settings, reject_rise, trace)
+    def _run(self, key: _PlanKey, inputs: Inputs) -> tuple[Result, Mapping[Any, Tensor]]:
         with self.circuit.plans.lock:
             plan = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(*key))
             self._rates["lr"].fill_(self.lr)
@@ -127,40 +123,33 @@ class Learner:
                 reports, _, energies = plan.run(inputs)
             finally:
                 self.circuit.note_update()
-        steps = settings.steps * settings.relaxes
+        steps = self.settings.steps * self.settings.relaxes
         return Result(self.circuit.topology, inputs, reports, steps, energies), reports
 
-    def _plan(
-        self, clamps: Clamps, settings: TrainSettings, reject_rise: bool, trace: bool
-    ) -> Relaxation:
-        graph = energy_graph(self.circuit)
+    def _plan(self, clamps: Clamps, reject_rise: bool, trace: bool, learns: bool) -> Relaxation:
+        graph, settings = energy_graph(self.circuit), self.settings
         graph.all_reduce = self.all_reduce
-        lr, step_size = (buffer(self._rates, n, 1, self.circuit.like) for n in ("lr", "step_size"))
+        if not learns:
+            settings = replace(settings, rule="il", steps=settings.steps * settings.relaxes)
+        lr, size = (buffer(self._rates, name, 1, self.circuit.like) for name in ("lr", "step_size"))
         optimizer = Optimizer(settings, graph, self._moments, lr)
-        update = RULES[settings.rule](
-            TrainingStep(
-                graph, clamps, settings, optimizer, step_size, self._noise, reject_rise, trace
-            )
+        step = TrainingStep(
+            graph, clamps, settings, optimizer, size, self._noise, reject_rise, trace
         )
-        groups = graph.topology.groups
+        update = RULES[settings.rule](step)
+        groups, end, loop = graph.topology.groups, update.end, update.loop
         sensory = [name for name, group in groups.items() if group.sensory]
-        reports = result_reports(update.start, update.end, groups, sensory)
+        reports = result_reports(update.start, end, groups, sensory)
         for name, guess in update.start.guesses.items():
             reports["guess", name] = broadcast(guess, groups[name].size)
-        reports.update(
-            converged=0.0, finite=update.finite, accepted=update.finite * update.descended
-        )
-        # Other settings than this learner's serve to diagnose a failure, which changes no weight.
-        updates = optimizer.updates(update.learned) if settings is self.settings else {}
-        return Relaxation(
-            update.end, clamps.batch, reports, update.loop, updates=updates, trace=trace
-        )
+        accepted = update.finite * update.descended
+        reports.update(converged=0.0, finite=update.finite, accepted=accepted)
+        updates = optimizer.updates(update.learned) if learns else {}
+        return Relaxation(end, clamps.batch, reports, loop, updates=updates, trace=trace)
 
     def _divergence(self, clamps: Clamps, inputs: Inputs) -> DivergenceError:
         """Relax the batch again, without learning, to see where it goes wrong."""
-        steps = self.settings.steps * self.settings.relaxes
-        diagnosis = replace(self.settings, rule="il", steps=steps)
-        trace = self._run(clamps, inputs, diagnosis, False, True)[0].trace
+        trace = self._run(_PlanKey(clamps, trace=True, learns=False), inputs)[0].trace
         energy = sum(trace.values(), torch.zeros(1, device=self.circuit.device))
         step_size, lr = f"step_size (now {self.step_size:g})", f"lr (now {self.settings.lr:g})"
         unstable = energy[0] < 1e30 and not energy[-1] <= energy[0]
@@ -181,9 +170,7 @@ class Learner:
     def load_state(self, state: Mapping[str, Tensor]) -> None:
         batches, total, self.step_size = state["progress"].tolist()
         self._batches, self._total_batches = int(batches), int(total)
-        self._moments = {
-            name: t.detach().clone() for name, t in state.items() if name != "progress"
-        }
+        self._moments = {n: t.detach().clone() for n, t in state.items() if n != "progress"}
         self._plans = Plans()
 
 

@@ -87,10 +87,8 @@ class Circuit(torch.nn.Module):
             if edge.residual:
                 continue  # `check_parameters` sets its weights
             if stored is None:
-                weights = initial_weights(
-                    predictor, topology, self.seed, shortcut=edge in shortcuts
-                )
-                predictor.set_values(torch.from_numpy(weights))
+                first = initial_weights(predictor, topology, self.seed, shortcut=edge in shortcuts)
+                predictor.set_values(torch.from_numpy(first))
             else:
                 predictor.set_values(_stored(stored, f"weight/{edge.name}", predictor.count))
         for edge, lender in lenders.items():
@@ -99,21 +97,18 @@ class Circuit(torch.nn.Module):
         return {edge: made[edge] for edge in topology.edges}
 
     def _pattern(self, matrix: Matrix, keys: Tensor | None) -> Pattern:
-        edge = matrix.edge
-        pattern = (
-            self.topology.pattern(edge, self.seed) if keys is None else matrix.pattern_of(keys)
-        )
-        if pattern is None:
-            raise ModelFileError(f"{_MISMATCH}: bad mask for '{edge.name}'")
+        if keys is None:
+            return self.topology.pattern(matrix.edge, self.seed)
+        if (pattern := matrix.pattern_of(keys)) is None:
+            raise ModelFileError(f"{_MISMATCH}: bad mask for '{matrix.edge.name}'")
         return pattern
 
     def _make_vectors(
         self, first: Mapping[tuple[str, str], float]
     ) -> tuple[dict[tuple[str, str], int], torch.nn.ParameterList]:
         """For some errors, a parameter with a number for each neuron; and its place in the list."""
-        vectors = (
-            self.like.new_full([self.topology.groups[g].size], v) for (g, _), v in first.items()
-        )
+        groups = self.topology.groups
+        vectors = (self.like.new_full([groups[g].size], value) for (g, _), value in first.items())
         parameters = torch.nn.ParameterList(Parameter(vector, False) for vector in vectors)
         return {key: number for number, key in enumerate(first)}, parameters
 
@@ -166,7 +161,8 @@ class Circuit(torch.nn.Module):
             self._watcher = Watcher(self)
         if self._watcher.edited():
             for edge, predictor in self.predictors.items():
-                predictor.zero_pruned(predictor.weights[0].data)
+                for weight in predictor.parameters():
+                    predictor.zero_pruned(weight.data)
                 if edge.residual:
                     predictor.set_values(self.like.new_ones(predictor.count))
             self.note_update()
@@ -208,12 +204,11 @@ class Circuit(torch.nn.Module):
     @in_plain_torch
     def set_weight(self, source: str, target: str, weight: Any, error: str | None = None) -> None:
         """From a dense `[target, source]`. Pruned weights stay zero, with a warning."""
-        edge, old = (
-            self.topology.edge(source, target, error),
-            self.get_weight(source, target, error),
-        )
+        shape = self.get_weight(source, target, error).shape
+        edge = self.topology.edge(source, target, error)
         what = f"the weight of {source} -> {target}{', [target, source],' * edge.is_matrix}"
-        self.predictors[edge].set_weight(self._checked(weight, old.shape, what))
+        self.predictors[edge].set_weight(self._checked(weight, shape, what))
+        self.note_update()
 
     @in_plain_torch
     def get_bias(self, group: str, error: str | None = None) -> Tensor:
@@ -223,6 +218,7 @@ class Circuit(torch.nn.Module):
     def set_bias(self, group: str, bias: Any, error: str | None = None) -> None:
         own = self._bias_of(group, error)
         own.copy_(self._checked(bias, own.shape, f"the bias of '{group}'"))
+        self.note_update()
 
     def get_precision(self, group: str, error: str | None = None) -> Tensor:
         """One for each neuron, whether it is learned or not."""

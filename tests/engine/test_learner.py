@@ -133,3 +133,13 @@ def test_jitter_near_zero_energy_is_no_rise():
     energies = [learner.step(batch).energy.mean() for _ in range(12)]
     assert min(energies) < 1e-4
     assert learner.step_size == learner.settings.first_step_size
+
+
+def test_a_traced_step_still_learns_after_a_failure_was_diagnosed():
+    net, learner, batch = setting(CHAIN, step_size=0.1)
+    before = net.get_weight("h.2", "y")
+    with pytest.raises(DivergenceError):
+        learner.step({**batch, "x": batch["x"] * 1e20})
+    assert_same(net.get_weight("h.2", "y"), before)
+    learner.step(batch, trace=True)
+    assert not net.get_weight("h.2", "y").equal(before)

@@ -285,7 +285,8 @@ def test_the_callers_torch_modes_change_nothing(mode, kernels, monkeypatch, tmp_
 
     def session(mode):
         with mode():
-            net = copy.deepcopy(network()).double().float()
+            answer(original := network())
+            net = copy.deepcopy(original).double().float()
             trainer, first = pcgraph.Trainer(net), net.infer(BATCH, known=known, steps=3).values
             [epoch] = trainer.fit(x, labels, epochs=1, trace=True)
             trainer.load_state(trainer.state())

@@ -1,7 +1,7 @@
 """An edge stored as a whole matrix, with zeros where it is pruned."""
 
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,8 +17,7 @@ from pcgraph.topology import Pattern
 class Dense(Matrix):
     _mask: Tensor | None = None  # 1 at the connections, unless all exist
     _rounded = False
-    _rows: range | None = None
-    _columns: range | None = None
+    _block: Mapping[str, Any] = {}
 
     def connect(self, pattern: Pattern) -> None:
         super().connect(pattern)
@@ -33,15 +32,8 @@ class Dense(Matrix):
         return self
 
     def multiply(self, weight: Node, x: Node, *, transposed: bool) -> Value:
-        return product(
-            weight,
-            self.shape,
-            x,
-            transposed=transposed,
-            rounded=self._rounded,
-            rows=self._rows,
-            columns=self._columns,
-        )
+        how = {"transposed": transposed, "rounded": self._rounded, **self._block}
+        return product(weight, self.shape, x, **how)
 
     def outer(self, left: Node, right: Node) -> Value:
         gradient = outer(left, right, rounded=self._rounded)
@@ -51,7 +43,7 @@ class Dense(Matrix):
         return self._variant(_rounded=True)
 
     def block(self, rows: range, columns: range) -> Self:
-        return self._variant(_rows=rows, _columns=columns)
+        return self._variant(_block={"rows": rows, "columns": columns})
 
     def as_matrix(self, weights: Nodes) -> Node:
         return weights[0]

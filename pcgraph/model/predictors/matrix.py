@@ -18,8 +18,9 @@ _log = logging.getLogger("pcgraph")
 
 
 class Matrix(Predictor):
-    """Kernels trust the indices of the connections, so those are private and change only through
-    `connect`. They are no buffers, which anyone could overwrite.
+    """Its connections change only through `connect`.
+
+    Kernels trust their indices, so they are not registered as buffers, which a user may overwrite.
     """
 
     def __init__(self, edge: Edge, topology: Topology, lender: Predictor | None = None) -> None:
@@ -118,10 +119,8 @@ class Matrix(Predictor):
 
     @in_plain_torch
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
-        ends, weight = (
-            state_dict.pop(f"{prefix}connections", None),
-            state_dict.get(f"{prefix}weight"),
-        )
+        ends = state_dict.pop(f"{prefix}connections", None)
+        weight = state_dict.get(f"{prefix}weight")
         if weight is not None and (ends is not None or self._lists_connections()):
             self._load_connections(ends, weight)
         super()._load_from_state_dict(state_dict, prefix, *others)
