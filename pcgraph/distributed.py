@@ -23,7 +23,7 @@ class Peers:
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.leads = self.rank == 0
-        self.bytes_pooled = 0
+        self.bytes_reduced = 0
         """How much this process has handed to all-reduce."""
         self._fraction = 1.0
 
@@ -37,14 +37,14 @@ class Peers:
         self._fraction = (rows.stop - rows.start) / count
         return rows if self._fraction else slice(0, 1)
 
-    def pool(self, mean: Tensor) -> Tensor:
+    def average(self, mean: Tensor) -> Tensor:
         """The mean over the whole batch, from each process's mean over the samples it was dealt."""
         return self.total(mean * self._fraction)
 
     def total(self, part: Tensor) -> Tensor:
         with _in_contact():
             dist.all_reduce(part)
-        self.bytes_pooled += part.nbytes
+        self.bytes_reduced += part.nbytes
         return part
 
     def from_leader(self, value: Sent) -> Sent:

@@ -161,8 +161,8 @@ class Network(Circuit):
         saved = Circuit(
             self.topology, seed=self.seed, dtype=self.dtype, backend=self.backend, stored=tensors
         )
-        for edge, link in self.links.items():
-            link.set_values(saved.links[edge].values())
+        for edge, predictor in self.predictors.items():
+            predictor.set_values(saved.predictors[edge].values())
         for own, value in zip(self.vectors().values(), saved.vectors().values(), strict=True):
             own.copy_(value)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pcgraph.topology import Topology
 from pcgraph.topology.options import ACTIVATIONS
-from pcgraph.topology.sketches import FEATURES, Choice, Space, Stage
+from pcgraph.topology.space import FEATURES, Choice, Layer, Space
 from pcgraph.topology.statements import Size, as_shape
 
 __all__ = ["FEATURES", "topologies"]
@@ -53,7 +53,7 @@ def _topologies(draw: st.DrawFn, space: Space) -> Topology:
 
 
 @st.composite
-def _stages(draw: st.DrawFn, space: Space) -> Stage:
+def _stages(draw: st.DrawFn, space: Space) -> Layer:
     return space.stage(_HypothesisChooser(draw))
 
 

@@ -41,7 +41,7 @@ class Trainer(Learner):
         super().__init__(net, **settings)
         self.net, self.peers = net, peers
         if peers is not None:
-            self.all_reduce = peers.pool
+            self.all_reduce = peers.average
         self.history: list[Epoch] = []
         """The epochs of every fit so far."""
         self._stopping = False
@@ -142,11 +142,13 @@ class Trainer(Learner):
         """Tell the network its encoding and its items, and take that back if the block fails."""
         net = self.net
         before = net.encoding, net.trained_on
-        items = TrainedItems.of(source) if isinstance(source, Dataset) else None
-        net.encoding = net.encoding or Encoding.fit(source, net.topology.groups.values(), target)
-        if not (items and net.trained_on and items.fingerprint == net.trained_on.fingerprint):
-            net.trained_on = items
         try:
+            groups = net.topology.groups.values()
+            net.encoding = net.encoding or Encoding.fit(source, groups, target)
+            if isinstance(source, Dataset):
+                net.trained_on = TrainedItems.of(source, net.encoding, net.trained_on)
+            else:
+                net.trained_on = None
             yield net.encoding
         except BaseException:
             net.encoding, net.trained_on = before

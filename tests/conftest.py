@@ -1,4 +1,11 @@
+import os
+import tempfile
+from pathlib import Path
+
 from hypothesis import HealthCheck, settings
+
+# Compiled kernels go here, and not into the user's own cache.
+os.environ.setdefault("PCGRAPH_CACHE", str(Path(tempfile.gettempdir(), "pcgraph-tests")))
 
 settings.register_profile(
     "seeded",

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from pcgraph.errors import DataError
+from pcgraph.system.memory import usable_memory
 
 INPUT = "input"
 LABEL = "label"
@@ -145,9 +146,9 @@ def listed(names: Collection[str], at_most: int = 12) -> str:
 
 
 def check_size(size: int, what: object) -> None:
-    """Refuse a source that would take more than MAX_BYTES of memory."""
-    if size > MAX_BYTES:
+    """Refuse a source that would take more than MAX_BYTES, or than the memory there is."""
+    if size > (limit := min(MAX_BYTES, usable_memory().total)):
         raise DataError(
-            f"{what} needs {size:,} bytes, above the limit of {MAX_BYTES:,}; "
+            f"{what} needs {size:,} bytes, above the limit of {limit:,}; "
             "stream larger data from Python, as a torch Dataset"
         )

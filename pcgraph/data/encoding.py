@@ -11,7 +11,7 @@ import numpy as np
 from pcgraph.data.arrays import as_array, as_dataset, is_frame
 from pcgraph.data.classes import UNSEEN, Class
 from pcgraph.data.codecs import ClassCodec, Codec, NumberCodec, codec_from_dict, fit_codec
-from pcgraph.data.dataset import NUMBERS, Column, Dataset, Rows
+from pcgraph.data.dataset import NUMBERS, Column, Dataset, Rows, listed
 from pcgraph.data.matching import Layout, assign_fields, find_fields
 from pcgraph.data.stream import Stream
 from pcgraph.errors import DataError, ModelFileError, unknown
@@ -65,6 +65,9 @@ class Encoding:
         target = target or ("classes" if example.classed else "numbers" if said_numbers else None)
         codecs = {}
         for group in sensory:
+            shape = group.shape or ()
+            if isinstance(train, Dataset) and len(shape) > 1 and shape[2:] in ((), (3,)):
+                fields = train.for_model(shape).fields
             own = {name: fields[name] for name in assigned[group.name]}
             try:
                 codecs[group.name] = fit_codec(group, own, example, group.name == label, target)
@@ -245,6 +248,12 @@ class Encoding:
 
 def _report_guesses(train: Dataset, used: set[str]) -> None:
     """Refuse a column in doubt that is `used`, and warn of the guesses that may be wrong."""
+    if not train.table and (unused := train.fields.keys() - used - {train.label}):
+        logging.getLogger("pcgraph").warning(
+            "%s: no group takes %s; a group's option field= names its array",
+            train.name,
+            listed(sorted(unused)),
+        )
     for name, column in train.columns.items():
         if column.doubt and name in used:
             raise DataError(column.doubt)

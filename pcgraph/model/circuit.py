@@ -113,10 +113,6 @@ class Circuit(torch.nn.Module):
         return {key: number for number, key in enumerate(first)}, parameters
 
     @property
-    def links(self) -> dict[Edge, Predictor]:
-        return self.predictors
-
-    @property
     def dtype(self) -> torch.dtype:
         return self.like.dtype
 

@@ -164,6 +164,3 @@ exp = partial(apply, ops.EXP)
 log = partial(apply, ops.LOG)
 tanh = partial(apply, ops.TANH)
 erf = partial(apply, ops.ERF)
-
-share, spread = sample_weight, broadcast
-Node.home = Node.destination  # type: ignore[attr-defined, misc]

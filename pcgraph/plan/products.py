@@ -90,6 +90,3 @@ def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool
 def call_for_object(function: Callable[..., Any], *args: Value) -> Node:
     """As `call`, but the result may be any Python object. Only other calls can read it."""
     return node_for(ops.CALL_FOR_OBJECT, *args, detail=ops.Call(function, ops.shared(1)))
-
-
-held = call_for_object

@@ -22,7 +22,7 @@ from pcgraph.search.trials import Job, Trial
 from pcgraph.search.workers import choose_workers
 from pcgraph.system import files
 from pcgraph.topology import Topology, options
-from pcgraph.topology.sketches import Sketch, Space
+from pcgraph.topology.space import Sketch, Space
 
 FOUND = "found.pct"
 # The first candidates are random, and later this fraction. The others mutate the nearest misses.

@@ -6,7 +6,7 @@ from math import exp, log
 from random import Random
 from typing import Any, TypeVar
 
-from pcgraph.topology.sketches import Sketch, Space
+from pcgraph.topology.space import Sketch, Space
 
 T = TypeVar("T")
 _CHANCE_TO_REPEAT = 0.7

@@ -11,7 +11,7 @@ from pcgraph.model.energy import E, readout
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, broadcast, if_less, sum_neurons
 from pcgraph.plan.program import Loop, assemble
-from pcgraph.plan.runners import make_runner
+from pcgraph.plan.runners import Runner
 from pcgraph.solvers.starts import Start
 
 # An energy beyond this counts as not finite: the next square would overflow float32.
@@ -71,7 +71,7 @@ class Relaxation:
         self._remaining = loop.remaining if loop else 0
         self._stride = 1 if trace else _LONGEST_RUN if stop is None else _STEPS_BETWEEN_CHECKS
         stages = assemble({**reports, **energies}, updates, loop, step_reports)
-        self._runner = make_runner(stages, batch, end.graph.circuit.like)
+        self._runner = Runner(stages, batch, end.graph.circuit.like)
 
     def run(self, inputs: Inputs) -> tuple[Mapping[Any, Tensor], int, dict[str, Tensor]]:
         """The reports, the number of steps left out, and the trace."""

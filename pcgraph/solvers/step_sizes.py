@@ -20,7 +20,7 @@ from pcgraph.model.products import Products
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value, given, maximum, sqrt, stored, sum_neurons
 from pcgraph.plan.program import Carry, Loop, assemble
-from pcgraph.plan.runners import Runner, make_runner
+from pcgraph.plan.runners import Runner
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
 from pcgraph.solvers.starts import Start
 
@@ -95,7 +95,7 @@ class Curvature(StepSizes):
         loop = Loop(multiply, {**first, 0: 0.0}, _ITERATIONS, unroll=False)
         updates = {leaf: factors[name] for name, leaf in self._stored.items()}
         stages = assemble({"eigenvalue": loop.carry[0]}, updates, loop)
-        return make_runner(stages, _PROBES, self._circuit.like)
+        return Runner(stages, _PROBES, self._circuit.like)
 
     def _inverse_diagonal(self, origin: State) -> dict[str, Value]:
         """Of the Hessian. Errors of random sign make all of its other entries average out."""

@@ -257,3 +257,9 @@ def test_any_damage_gives_items_or_a_data_error(tmp_path, name):
             assert np.isfinite(values["a"]).all()
 
     check()
+
+
+def test_an_array_that_no_group_takes_is_named(tmp_path, caplog):
+    np.savez(tmp_path / "d.npz", x=IMAGES, y=LABELS, x_more=IMAGES)
+    fit(data.read(tmp_path / "d.npz"))
+    assert "no group takes 'x_more'" in caplog.text

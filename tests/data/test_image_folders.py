@@ -269,3 +269,12 @@ def test_a_fitted_encoding_takes_images_of_other_sizes_and_depths(tmp_path):
     values = data.Encoding.from_json(saved).encode(data.read(tmp_path / "new"))[0]["x"]
     assert values.shape == (2, 6, 8)
     assert np.allclose(values[..., [0, 1, 6, 7]] * 255, [10, 10, 200, 200])
+
+
+@pytest.mark.parametrize("declared", [(4, 8), (4, 8, 3)])
+def test_a_declared_shape_decides_the_size(tmp_path, declared):
+    write(tmp_path, ["a.png", "b.png"], [halves(9, 40), halves(50, 32)])
+    items = data.read(tmp_path)
+    values = fit(items, x={"shape": declared}).encode(items)[0]["x"]
+    assert values.shape == (2, *declared)
+    assert np.allclose(values[:, :, :2], 10 / 255)

@@ -28,9 +28,9 @@ def circuit_of(text, **options):
 @contextmanager
 def recorded():
     """Gives a list of the stages of the relaxations that are planned inside."""
-    stages, make = [], relaxation.make_runner
+    stages, make = [], relaxation.Runner
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(relaxation, "make_runner", lambda s, *a: stages.extend(s) or make(s, *a))
+        patch.setattr(relaxation, "Runner", lambda s, *a: stages.extend(s) or make(s, *a))
         yield stages
 
 

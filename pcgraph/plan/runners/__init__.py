@@ -110,9 +110,6 @@ class Runner:
         return self.kernels.run(index, times, checked)
 
 
-make_runner = Runner
-
-
 class Plans:
     """The plans last used. Each owns buffers, so hold `lock` while one runs."""
 

@@ -43,7 +43,7 @@ class EdgeChoice:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Layer:
     """A group, and what joins it to those before it. The last stage is `y`."""
 
     size: int
@@ -58,7 +58,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Sketch:
-    stages: tuple[Stage, ...]
+    stages: tuple[Layer, ...]
     x_size: int
     x_assembled: bool = False
     assembly_density: float = 1.0
@@ -70,7 +70,7 @@ class Sketch:
         features = sum(1 for part in (self, *self.stages) for _ in plainer(part))
         return len(self.stages), features, sum(stage.size for stage in self.stages)
 
-    def with_stage(self, index: int, *stages: Stage) -> "Sketch":
+    def with_stage(self, index: int, *stages: Layer) -> "Sketch":
         return replace(self, stages=(*self.stages[:index], *stages, *self.stages[index + 1 :]))
 
 
@@ -119,9 +119,9 @@ class Space:
     def stage_counts(self) -> range:
         return range(max(1, self.min_hidden + self.labelled), self.max_hidden + self.labelled + 1)
 
-    def stage(self, chance: Chooser) -> Stage:
+    def stage(self, chance: Chooser) -> Layer:
         reaches = range(1, self.max_hidden + 2)
-        stage = Stage(
+        stage = Layer(
             chance.size(self.min_size, self.max_size),
             activation=chance.pick(range(len(self.activations))),
             link=self._link(chance),
@@ -135,7 +135,7 @@ class Space:
             stage = replace(stage, residual=chance.pick(reaches))
         return stage
 
-    def sketch(self, chance: Chooser, stages: Sequence[Stage]) -> Sketch:
+    def sketch(self, chance: Chooser, stages: Sequence[Layer]) -> Sketch:
         sketch = Sketch(tuple(stages), 1 if self.x else chance.size(self.min_size, self.max_size))
         if not any(stage.assembled for stage in stages):
             return sketch
@@ -212,14 +212,14 @@ class _SketchBuilder:
             if stage.residual:
                 self._residual(_back(earlier, stage.residual), name)
 
-    def _shape(self, name: str, stage: Stage, earlier: list[str]) -> Shape:
+    def _shape(self, name: str, stage: Layer, earlier: list[str]) -> Shape:
         """A residual edge's target takes the size of its source, if it may."""
         if name == "y" and self._space.y:
             return self._space.y
         size = prod(self._shapes[_back(earlier, stage.residual)]) if stage.residual else 0
         return (size if self._space.min_size <= size <= self._space.max_size else stage.size,)
 
-    def _assemble(self, sketch: Sketch, stages: dict[str, Stage]) -> list[str]:
+    def _assemble(self, sketch: Sketch, stages: dict[str, Layer]) -> list[str]:
         members = ["x"] * sketch.x_assembled + [name for name in stages if stages[name].assembled]
         if len(members) < 2:
             return []
