@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from pcgraph.data.cells import as_seconds
-from pcgraph.data.columns import FEW_ROWS, LABEL_NAMES, Choices, from_columns
+from pcgraph.data.choices import Choices
+from pcgraph.data.columns import LABEL_NAMES, from_columns, without_copies
 from pcgraph.data.dataset import (
     INPUT,
     LABEL,
-    Column,
     Dataset,
     NoSuchLabelError,
+    are_equal,
     as_text,
     find_name,
     is_numeric,
 )
+from pcgraph.data.dates import as_seconds
 from pcgraph.errors import DataError, unknown
 
 _INPUT_NAMES = ("input", "inputs", "x", "image", "images", "data", "features", "arr_0")
@@ -88,6 +89,8 @@ def as_array(values: Any, what: str) -> np.ndarray:
         values = tensor.float() if "bfloat" in str(tensor.dtype) else tensor
     if hasattr(values, "isna") and values.isna().to_numpy().any():
         values = values.astype(object).where(values.notna(), None)
+    if np.ma.is_masked(values):
+        values = np.where(values.mask, np.nan if is_numeric(values) else "", values.data)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -137,33 +140,18 @@ def _as_column(values: np.ndarray) -> Any:
 
 
 def _with_labels(frame: Any, given: Any, name: str, choices: Choices) -> Dataset:
-    """A frame and its labels. A column that holds those very labels is no input."""
+    """A frame and its labels, which get a name that no other column has."""
     columns, labels = _frame_columns(frame), as_array(given, name)
     if len(frame) != len(labels):
         raise DataError(f"{name} has {len(frame)} rows, but {len(labels)} labels")
-    targets = labels.reshape(len(labels), -1).T
     own_names = given.columns if is_frame(given) else [getattr(given, "name", None)]
     label = str(own_names[0] or LABEL) if len(own_names) == 1 else LABEL
-    in_frame = label in frame.columns and _same(as_array(frame[label], name), labels.ravel())
+    in_frame = label in frame.columns and are_equal(as_array(frame[label], name), labels.ravel())
     while not in_frame and find_name(label, columns):
         label += " (label)"
     columns[label] = labels[:, 0] if labels.shape[1:] == (1,) else labels
     table = from_columns(columns, name, replace(choices, label=label))
-    copy = Column(left_out="it equals the labels", warning="--words or --numbers keeps it")
-    copies = {
-        column: copy
-        for column in table.inputs
-        if not table.columns[column].chosen
-        and (len(labels) >= FEW_ROWS or column in map(str, own_names))  # few may agree by chance
-        and any(_same(table.fields[column], target) for target in targets)
-    }
-    inputs = tuple(column for column in table.inputs if column not in copies)
-    return replace(table, inputs=inputs, columns={**table.columns, **copies}, paired=True)
-
-
-def _same(column: np.ndarray, labels: np.ndarray) -> bool:
-    numeric = is_numeric(column) and is_numeric(labels)
-    return np.array_equal(column, labels, True) if numeric else column.tolist() == labels.tolist()
+    return replace(without_copies(table, labels, [*map(str, own_names)]), paired=True)
 
 
 def _is_tuple_of_fields(data: Any) -> bool:

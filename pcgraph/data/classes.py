@@ -7,8 +7,8 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
-from pcgraph.data.cells import number_or_boolean
 from pcgraph.data.dataset import is_empty, is_numeric
+from pcgraph.system.numbers import number_or_boolean
 
 UNSEEN = -1
 """The number of a class that the training data does not have."""
@@ -16,7 +16,6 @@ UNLABELLED = -2
 """The class number of an empty cell."""
 
 MAX_CLASSES = 10_000
-_FEW = 20
 
 Class = str | int | float | bool
 
@@ -76,21 +75,6 @@ class Classes:
         rows = (numbers[:, None] == np.arange(len(self))).astype(np.float32)
         rows[numbers < 0] = np.nan
         return rows
-
-
-def are_classes(labels: np.ndarray) -> bool:
-    """Whether a column of labels names classes, rather than measures something."""
-    numbers = as_numbers(labels)
-    if numbers is None or labels.dtype.kind == "b" or labels.dtype == np.uint8:
-        return True
-    written = numbers[~np.isnan(numbers)]
-    names = np.unique(written).astype(np.float64)
-    repeated = 2 * len(names) <= len(written)
-    whole = bool(np.all(names == np.round(names)))
-    if len(names) <= _FEW:
-        return repeated or (whole and bool(np.all(np.abs(names) < 100)))
-    counted = names[0] in (0, 1) and names[-1] - names[0] + 1 == len(names)
-    return repeated and whole and bool(counted)
 
 
 def are_one_hot(labels: np.ndarray) -> bool:

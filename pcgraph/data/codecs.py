@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcgraph.data.cells import DAY, MISSING, as_measured
-from pcgraph.data.classes import MAX_CLASSES, Classes, are_classes, are_one_hot, as_numbers
+from pcgraph.data.classes import MAX_CLASSES, Classes, are_one_hot, as_numbers
+from pcgraph.data.columns import are_classes, as_measured
 from pcgraph.data.dataset import NUMBERS, Column, Dataset, check_size, is_numeric, listed
+from pcgraph.data.dates import DAY
 from pcgraph.data.scaling import Scaling, as_image_layout, image_shape_of
 from pcgraph.errors import DataError
+from pcgraph.system.numbers import MISSING
 
 if TYPE_CHECKING:
     from pcgraph.topology import Group

@@ -6,82 +6,46 @@ the reading: a trained model knows what its columns hold, and has no use for the
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import dropwhile, takewhile
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import takewhile
 from operator import eq
 from typing import Any
 
 import numpy as np
 
-from pcgraph.data import cells
-from pcgraph.data.classes import are_classes, as_numbers, distinct
+from pcgraph.data import dates
+from pcgraph.data.choices import UNNAMED, Choices, how_to_say
+from pcgraph.data.classes import as_numbers, distinct
 from pcgraph.data.dataset import (
     NUMBERS,
     Column,
     Dataset,
-    NoSuchLabelError,
+    are_equal,
     as_text,
     find_name,
     is_empty,
     is_numeric,
 )
-from pcgraph.errors import DataError, unknown
+from pcgraph.errors import DataError
+from pcgraph.system.numbers import (
+    BOOLEANS,
+    MISSING,
+    decimal_mark,
+    is_blank,
+    is_number,
+    is_word,
+    number,
+    number_or_boolean,
+    plain_numbers,
+)
 
 LABEL_NAMES = ("label", "labels", "target", "targets", "class", "y")
-FEW_ROWS = 10
+_FEW_ROWS = 10
 
 _ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
-_UNNAMED = re.compile(r"|Unnamed: [\d.]+|\.\.\.\d+")  # as pandas and R call such columns
-_FEW_WORDS = 20
-_OPTIONS = ("ignore", "words", "numbers")
+_FEW_VALUES = 20
 _RUNNING = "it is a running number"
-
-
-@dataclass
-class Choices:
-    """What the user said about the columns. Each is a name, a number from 1, "first" or "last"."""
-
-    label: str | None = None
-    ignore: Sequence[str] = ()
-    words: Sequence[str] = ()
-    numbers: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        for option in _OPTIONS:
-            names = getattr(self, option)
-            names = () if names is None else [names] if isinstance(names, str) else names
-            setattr(self, option, tuple(map(str, names)))
-
-    def among(self, columns: list[str], source: str) -> tuple[dict[str, str], str | None]:
-        """The option that names each of `columns`, if any does, and the label's column."""
-        chosen: dict[str, str] = {}
-        for option in _OPTIONS:
-            for name in getattr(self, option):
-                column = _find_column(name, columns)
-                if column is None:
-                    raise DataError(f"{source}: {option}: {unknown('column', name, columns)}")
-                if chosen.setdefault(column, option) != option:
-                    raise DataError(f"{source}: both {chosen[column]} and {option} name '{column}'")
-        if self.label is None:
-            return chosen, None
-        label = _find_column(str(self.label), columns)
-        if label is None:
-            raise NoSuchLabelError(f"{source}: {unknown('label column', str(self.label), columns)}")
-        if chosen.get(label) == "ignore":
-            raise DataError(f"{source}: '{label}' is the label, so it cannot be ignored")
-        return chosen, label
-
-    @property
-    def name_columns(self) -> bool:
-        return bool(self.ignore or self.words or self.numbers)
-
-    def refuse_for(self, source: str) -> None:
-        if self.name_columns:
-            raise DataError(
-                f"ignore, words and numbers name columns of a table file or a data frame, "
-                f"which {source} is not"
-            )
 
 
 def from_columns(
@@ -89,7 +53,7 @@ def from_columns(
     source: str,
     choices: Choices,
     header: bool = True,
-    rows: Sequence[int] | None = None,
+    rows: np.ndarray | None = None,
     mark: str | None = None,
 ) -> Dataset:
     """A table of columns that are NumPy arrays, or Arrow arrays of text that is yet to be read.
@@ -97,17 +61,17 @@ def from_columns(
     `rows` numbers the rows for messages. `mark` is the decimal mark if no cell shows it.
     """
     sample = (str(cell) for each in list(written.values())[:100] for cell in np.asarray(each[:100]))
-    mark = cells.decimal_mark(set(sample)) or mark
+    mark = decimal_mark(set(sample)) or mark
     fields, columns = {}, {}
     for name, each in written.items():
         fields[name], columns[name] = _read(name, each, mark, source, rows)
     for name in list(written)[::-1]:  # a spreadsheet also saves the empty columns around a table
-        nameless = _UNNAMED.fullmatch(name) if header else name == next(reversed(fields))
+        nameless = UNNAMED.fullmatch(name) if header else name == next(reversed(fields))
         if nameless and len(fields) > 1 and is_empty(fields[name]).all():
             del fields[name], columns[name]
 
     chosen, label = choices.among(list(fields), source)
-    for name in list(takewhile(_UNNAMED.fullmatch, fields)):
+    for name in list(takewhile(UNNAMED.fullmatch, fields)):
         if name != label and name not in chosen:
             del fields[name]
             columns[name] = Column(left_out="it is an index without a heading")
@@ -140,6 +104,61 @@ def from_columns(
     )
 
 
+def without_copies(table: Dataset, labels: np.ndarray, headings: list[str]) -> Dataset:
+    """A column is no input if it holds the labels, or the words for which they are codes."""
+    targets, many = labels.reshape(len(labels), -1).T, len(labels) >= _FEW_ROWS
+
+    def is_copy(name: str) -> bool:
+        values, named = table.fields[name], name in headings or name.casefold() in LABEL_NAMES
+        if named and table.columns[name].kind == "words":
+            pairs = {*zip(values, map(tuple, targets.T), strict=True)}
+            return len(pairs) == len({*values}) == len({label for _, label in pairs})
+        return (many or name in headings) and any(are_equal(values, each) for each in targets)
+
+    copy = Column(left_out="it equals the labels", warning="--words or --numbers keeps it")
+    copies = {
+        name: copy for name in table.inputs if not table.columns[name].chosen and is_copy(name)
+    }
+    inputs = tuple(name for name in table.inputs if name not in copies)
+    return replace(table, inputs=inputs, columns={**table.columns, **copies})
+
+
+def are_classes(labels: np.ndarray) -> bool:
+    """Whether a column of labels names classes, rather than measures something."""
+    numbers = as_numbers(labels)
+    if numbers is None or labels.dtype.kind == "b" or labels.dtype == np.uint8:
+        return True
+    written = numbers[~np.isnan(numbers)]
+    names = np.unique(written).astype(np.float64)
+    repeated = 2 * len(names) <= len(written)
+    whole = bool(np.all(names == np.round(names)))
+    if len(names) <= _FEW_VALUES:
+        return repeated or (whole and bool(np.all(np.abs(names) < 100)))
+    counted = names[0] in (0, 1) and names[-1] - names[0] + 1 == len(names)
+    return repeated and whole and bool(counted)
+
+
+def as_measured(values: np.ndarray, column: Column) -> np.ndarray:
+    """A column of numbers, booleans or dates as numbers. Errors continue "'NAME' ..."."""
+    dated = column.kind == "dates"
+    if values.dtype.kind == "M":
+        return dates.as_seconds(values)
+    if is_numeric(values) and not dated:
+        return values
+    text = list(map(str, values.ravel().tolist()))
+    words = list(dict.fromkeys(text))
+    if not dated:
+        read = np.array([number_or_boolean(word, column.spelling) for word in words])
+    elif column.spelling is None and (date := dates.ambiguous_date(words)):
+        raise DataError(dates.AMBIGUOUS_DATE.format(date))
+    else:
+        read = dates.seconds(words, column.spelling)
+    if np.isinf(read).any() and not column.chosen:
+        raise DataError(f"holds '{words[np.isinf(read).argmax()]}'")
+    found = dict(zip(words, np.where(np.isinf(read), np.nan, read).tolist(), strict=True))
+    return np.fromiter(map(found.__getitem__, text), np.float64).reshape(values.shape)
+
+
 def as_written(values: np.ndarray) -> np.ndarray:
     """Text as numbers if they print as that very text: 7 and 0.5 do, and 007 stays a word."""
     if is_numeric(values):
@@ -154,27 +173,20 @@ def as_written(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def how_to_say(name: str, column: str) -> str:
-    """The option that overrules a guess, for a message."""
-    return f"--{name} {column if column.isidentifier() else repr(column)} ({name}= in Python)"
-
-
 def _read(
-    name: str, written: Any, mark: str | None, source: str, rows: Sequence[int] | None
+    name: str, written: Any, mark: str | None, source: str, rows: np.ndarray | None
 ) -> tuple[np.ndarray, Column]:
     """A column's values and what they are. Anything but clean numbers stays text."""
     if isinstance(written, np.ndarray):
         if written.dtype.kind == "M":
-            return written, _dates(cells.as_seconds(written))
+            return written, _dates(dates.as_seconds(written))
         kinds = {"b": Column("booleans"), "O": Column("words"), "U": Column("words")}
         return written, kinds.get(written.dtype.kind, NUMBERS)
-    if (numbers := cells.plain_numbers(written, mark)) is not None:
+    if (numbers := plain_numbers(written, mark)) is not None:
         return _narrowed(numbers), NUMBERS
 
     words, codes = _factorized(written)
-    values, column = _read_words(
-        words, np.bincount(codes), cells.decimal_mark(words[:1000]) or mark
-    )
+    values, column = _read_words(words, np.bincount(codes), decimal_mark(words[:1000]) or mark)
     if column.kind in ("words", "booleans"):
         return words[codes], column
     if (doubt := _doubt(name, words, values, column)) is not None:
@@ -194,21 +206,18 @@ def _read_words(
     words: np.ndarray, counts: np.ndarray, mark: str | None
 ) -> tuple[np.ndarray, Column]:
     """What a column holds whose distinct cells occur `counts` times, and each as a number."""
-    if any(cells.DATE.fullmatch(word) and cells.is_word(word) for word in words[:100]):
-        matches = [match for match in map(cells.year_last, words) if match]
-        days, months = (sum(int(match[place]) > 12 for match in matches) for place in (1, 2))
-        order = "day first" if days > months else "month first" if months else None
-        seconds = cells.seconds(words, order == "day first")
+    if any(dates.DATE.fullmatch(word) and is_word(word) for word in words[:100]):
+        order = dates.order_of(words)
+        seconds = dates.seconds(words, order)
         if counts[np.isfinite(seconds)].sum() > counts[np.isinf(seconds)].sum():
             return seconds, replace(_dates(seconds), spelling=order)
-    numbers = np.array([cells.number(word, mark or ".") for word in words])
-    is_word, is_number = np.isinf(numbers), np.isfinite(numbers)
-    if not is_word.any():
+    numbers = np.array([number(word, mark or ".") for word in words])
+    wordy, numeric = np.isinf(numbers), np.isfinite(numbers)
+    if not wordy.any():
         return numbers, Column(spelling=mark)
-    truths = all(word.lower() in cells.BOOLEANS for word in words[is_word])
-    if truths and set(numbers[is_number]) <= {0, 1}:
+    if all(word.lower() in BOOLEANS for word in words[wordy]) and {*numbers[numeric]} <= {0, 1}:
         return numbers, Column("booleans")
-    slips = _words_are_slips(counts[is_word], counts[is_number])
+    slips = _words_are_slips(counts[wordy], counts[numeric], _has_fractions(numbers))
     return numbers, Column("numbers" if slips else "words", spelling=mark)
 
 
@@ -216,8 +225,8 @@ def _doubt(
     name: str, words: np.ndarray, values: np.ndarray, column: Column
 ) -> tuple[str, str] | None:
     """A cell that keeps a column from being read as numbers or dates, and why it does."""
-    if column.kind == "dates" and not column.spelling and (date := cells.ambiguous_date(words)):
-        return date, f"it {cells.AMBIGUOUS_DATE.format(date)}"
+    if column.kind == "dates" and not column.spelling and (date := dates.ambiguous_date(words)):
+        return date, f"it {dates.AMBIGUOUS_DATE.format(date)}"
     if np.isinf(values).any():
         cell = words[np.isinf(values).argmax()]
         expected = "a date" if column.kind == "dates" else "a finite number"
@@ -227,7 +236,7 @@ def _doubt(
         )
     for cell in () if column.kind == "dates" or column.spelling else words:
         try:
-            cells.number(cell, None)
+            number(cell, None)
         except DataError as error:
             return cell, f"it {error}"
     return None
@@ -241,17 +250,17 @@ def _factorized(text: Any) -> tuple[np.ndarray, np.ndarray]:
     return as_text(words.to_pylist()), np.asarray(compute.index_in(text, words))
 
 
-def _words_are_slips(of_words: np.ndarray, of_numbers: np.ndarray) -> bool:
+def _words_are_slips(of_words: np.ndarray, of_numbers: np.ndarray, measured: bool) -> bool:
     """By how often each occurs: whether words are slips, unlike the J, Q and K among card ranks."""
-    many_codes = len(of_words) > _FEW_WORDS and 4 * of_words.sum() > of_numbers.sum()
+    many_codes = len(of_words) > _FEW_VALUES and 4 * of_words.sum() > of_numbers.sum()
     if of_words.sum() > of_numbers.sum() or many_codes:
         return False
-    return bool(of_words.min() == 1 or len(of_numbers) > _FEW_WORDS)
+    return bool(measured or of_words.min() == 1 or len(of_numbers) > _FEW_VALUES)
 
 
 def _dates(seconds: np.ndarray) -> Column:
     known = seconds[np.isfinite(seconds)]
-    return Column("dates", resolution=next(s for s in (cells.DAY, 60, 1) if not np.any(known % s)))
+    return Column("dates", resolution=next(s for s in (dates.DAY, 60, 1) if not np.any(known % s)))
 
 
 def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) -> Column:
@@ -263,11 +272,10 @@ def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) 
     if choice == "numbers":
         if column.kind != "words":
             return replace(column, chosen=True, doubt="")
-        some = any(map(cells.is_number, map(str, distinct(values))))
+        some = any(map(is_number, map(str, distinct(values))))
         doubt = "" if some else f"column '{name}' is said to hold numbers, but it has none"
         return replace(column, kind="numbers", chosen=True, doubt=doubt)
-    fractional = values.dtype.kind == "f" and np.any(np.floor(values) < values)
-    if fractional or values.ndim > 1 or column.kind not in ("numbers", "words"):
+    if _has_fractions(values) or values.ndim > 1 or column.kind not in ("numbers", "words"):
         return column
     if _ID.fullmatch(name) and _mostly_distinct(values):
         return replace(column, left_out="it is an id")
@@ -279,16 +287,16 @@ def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) 
 def _with_rare_words(name: str, values: np.ndarray, column: Column) -> Column:
     """A neuron that few rows use learns those rows by heart, as with surnames and free text."""
     counts = Counter(values.tolist())
-    for missing in cells.MISSING:
+    for missing in MISSING:
         del counts[missing]
-    many = len(counts) > _FEW_WORDS or len(counts) == counts.total() >= FEW_ROWS
-    rare = {word: count for word, count in counts.items() if many and count < FEW_ROWS}
+    many = len(counts) > _FEW_VALUES or len(counts) == counts.total() >= _FEW_ROWS
+    rare = {word: count for word, count in counts.items() if many and count < _FEW_ROWS}
     overrule = f"{how_to_say('words', name)} gives each word a neuron"
     if 2 * sum(rare.values()) > counts.total():
-        reason = f"most rows hold a word that occurs fewer than {FEW_ROWS} times"
+        reason = f"most rows hold a word that occurs fewer than {_FEW_ROWS} times"
         return replace(column, left_out=reason, warning=overrule)
-    warning = f"its {len(rare)} words in fewer than {FEW_ROWS} rows count as missing; {overrule}"
-    return replace(column, missing=(*cells.MISSING, *rare), warning=warning if rare else "")
+    warning = f"its {len(rare)} words in fewer than {_FEW_ROWS} rows count as missing; {overrule}"
+    return replace(column, missing=(*MISSING, *rare), warning=warning if rare else "")
 
 
 def _with_running_numbers(name: str, values: np.ndarray, column: Column) -> Column:
@@ -296,15 +304,17 @@ def _with_running_numbers(name: str, values: np.ndarray, column: Column) -> Colu
 
     Among n draws from r values, about n (n - 1) / 2r pairs are equal. None is, with a chance of
     1 in 8,000 where 9 are expected, and of 1 in 90 for 4.5, which is enough if they are in order.
+    Jumps, as from 130 to 201, do not count towards r.
     """
     if len(set(values[:40].tolist())) < 0.75 * len(values[:40]):
         return column
     numbers = values[np.abs(values) < 2**62].astype(np.int64)
     steps, count = np.diff(np.sort(numbers)), len(numbers)
     ties = np.count_nonzero(steps == 0)
-    if count < FEW_ROWS or 20 * ties > count:
+    if count < _FEW_ROWS or 20 * ties > count:
         return column
-    expected = count * (count - 1) / 2 / (steps.sum() // np.gcd.reduce(steps) + 1)
+    usual = steps[steps <= 10 * np.median(steps)] // np.gcd.reduce(steps)
+    expected = len(usual) * (len(usual) + 1) / 2 / (usual.sum() + 1)
     in_order = 20 * min(np.sum(np.diff(numbers) < 0), np.sum(np.diff(numbers) > 0)) < count
     if expected >= (4.5 if in_order else 9) * (ties + 1):
         overrule = f"{how_to_say('numbers', name)} keeps it"
@@ -316,9 +326,13 @@ def _may_count_rows(name: str) -> str:
     return f"if it only numbers the rows, leave it out with {how_to_say('ignore', name)}"
 
 
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((np.floor(values) < values).any())
+
+
 def _mostly_distinct(values: np.ndarray) -> bool:
     count, filled = len(distinct(values)), np.count_nonzero(~is_empty(values))
-    return count == len(values) or count > max(_FEW_WORDS, filled / 2)
+    return count == len(values) or count > max(_FEW_VALUES, filled / 2)
 
 
 def _evident_label(
@@ -350,11 +364,11 @@ def _evident_label(
 def _as_label(values: np.ndarray, written: Any, column: Column) -> tuple[np.ndarray, Column]:
     """Classes keep their spelling, and all their words."""
     if values.dtype.kind == "M" and column.kind == "dates":
-        return cells.as_seconds(values), NUMBERS
+        return dates.as_seconds(values), NUMBERS
     if column.chosen and column.kind != "words":
-        return cells.as_measured(values, column), Column(chosen=True, doubt=column.doubt)
+        return as_measured(values, column), Column(chosen=True, doubt=column.doubt)
     if column.kind == "booleans" and not is_numeric(values):
-        values = np.where(np.isnan(cells.as_measured(values, column)), "", values)
+        values = np.where(np.isnan(as_measured(values, column)), "", values)
     if column.kind != "numbers":
         return values, Column("words", chosen=column.chosen)
     spelt = _spelt(values, written) if are_classes(values) else values
@@ -366,8 +380,9 @@ def _spelt(values: np.ndarray, written: Any) -> np.ndarray:
     if isinstance(written, np.ndarray) or not is_numeric(values):
         return values
     words, codes = _factorized(written)
-    words[[cells.is_blank(word) for word in words]] = ""
-    return values if as_numbers(words) is None else as_written(words)[codes]
+    words[[is_blank(word) for word in words]] = ""
+    plain = as_numbers(words) is not None and "e+" not in words[0]  # savetxt writes 1.000e+00
+    return as_written(words)[codes] if plain else values
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
@@ -375,10 +390,3 @@ def _narrowed(numbers: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         whole = numbers.astype(np.int32)
     return whole if np.array_equal(whole, numbers) else numbers
-
-
-def _find_column(name: str, columns: list[str]) -> str | None:
-    places = {str(number): column for number, column in enumerate(columns, 1)}
-    named = list(dropwhile(_UNNAMED.fullmatch, columns))
-    places |= dict(zip(("first", "last"), named[:1] + named[-1:], strict=False))
-    return find_name(name, columns) or places.get(name)

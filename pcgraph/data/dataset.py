@@ -127,6 +127,11 @@ def is_numeric(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf"
 
 
+def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
+    numeric = is_numeric(first) and is_numeric(second)
+    return np.array_equal(first, second, True) if numeric else first.tolist() == second.tolist()
+
+
 def find_name(name: str, names: Collection[str]) -> str | None:
     """`name` among the names of fields, whatever its case."""
     if name in names:

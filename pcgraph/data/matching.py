@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pcgraph.data.columns import how_to_say
+from pcgraph.data.choices import how_to_say
 from pcgraph.data.dataset import (
     INPUT,
     LABEL,

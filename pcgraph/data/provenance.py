@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pcgraph.data.dataset import Dataset, is_numeric
+from pcgraph.data.dataset import INPUT, Dataset, is_numeric
 from pcgraph.data.encoding import Encoding
 
 LABEL_BITS = 8
@@ -65,8 +65,8 @@ class TrainedItems:
     def at_start_of(self, dataset: Dataset) -> Dataset | None:
         """The trained items, if `dataset` begins with them exactly as they were written."""
         first = dataset.take(slice(self.count))
-        same = len(first) == self.count and _fingerprint(first) == self.fingerprint
-        return first if same else None
+        readings = (first, _with_8_bit_images(first)) if len(first) == self.count else ()
+        return first if self.fingerprint in map(_fingerprint, readings) else None
 
 
 def digests(dataset: Dataset, encoding: Encoding) -> np.ndarray:
@@ -133,6 +133,14 @@ def _encoded(
         values, known = encoding.encode(dataset, rows, [group])
         mask = known[group].reshape(-1, size) if known else None
         yield rows, values[group].reshape(-1, size), mask
+
+
+def _with_8_bit_images(dataset: Dataset) -> Dataset:
+    """A model of format 1 was trained on the high bytes of 16-bit image files."""
+    images = dataset.fields.get(INPUT)
+    if images is None or images.dtype != np.uint16:
+        return dataset
+    return replace(dataset, fields={**dataset.fields, INPUT: (images >> 8).astype(np.uint8)})
 
 
 def _fingerprint(dataset: Dataset) -> str:

@@ -115,7 +115,8 @@ def image_shape_of(
             image = shape[1:] if shape[0] == 1 else (*shape[1:], 3)
         elif len(image := shape) != 2:
             continue
-        certain = from_files or numbers.dtype in (np.uint8, bool)
+        is_series = image[1] < 4 and image[0] >= 4 * image[1]
+        certain = from_files or (numbers.dtype in (np.uint8, bool) and not is_series)
         return image if certain or _look_like_images(numbers, *image[:2]) else None
     side = math.isqrt(numbers[0].size)
     square = numbers.shape[1:] == (side * side,) and side >= _SMALLEST_FLAT_IMAGE

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcgraph.data import downloads
-from pcgraph.data.columns import Choices
+from pcgraph.data.choices import Choices
 from pcgraph.data.dataset import Dataset, NoSuchLabelError
 from pcgraph.data.readers import Parts, cifar, idx, npz
 from pcgraph.data.splitting import split

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcgraph.data.classes import Classes, are_classes, are_one_hot, as_numbers
+from pcgraph.data.classes import Classes, are_one_hot, as_numbers
+from pcgraph.data.columns import are_classes
 from pcgraph.data.dataset import Column, Dataset, Rows, is_empty
 from pcgraph.errors import DataError
 
@@ -15,7 +16,7 @@ def split(dataset: Dataset, share: float = TEST_SHARE, seed: int = 0) -> tuple[D
     """(train, test), with `share` of each class, or of each stretch of a real label, for testing.
 
     Every class keeps an item for training, and items without a label are all trained on. The
-    training items are shuffled, so that the first n are mixed; the test items keep their order.
+    training items are shuffled; the test items keep their order.
     """
     if not 0 < share < 1:
         raise DataError(f"the share of test items must be between 0 and 1, not {share}")

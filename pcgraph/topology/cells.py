@@ -8,15 +8,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pcgraph.errors import TopologyError
-from pcgraph.system.tables import read_grid
+from pcgraph.system.numbers import decimal_mark, number_or_boolean
+from pcgraph.system.tables import Grid, read_grid
 from pcgraph.topology.names import Names, name_text
 
 BLANK = 0  # the code of an empty cell
-_DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?[\d. ]*,\d+([eE][-+]?\d+)?")
-# After a number or between spaces. In "KC#3" or "#N/A" it starts no comment.
-_COMMENT = re.compile(r"^#(?![A-Z\d])|\s#\s|^[-+\d.,\s]+#")
-_NETWORKX_LINE = re.compile(r"[\s,;]\{(\}|'\w+':)|^\{(\}|'\w+':)")
-_BEFORE_WEIGHT = r"^.*[{ ]'weight': (np\.\w+\()?'?"
+# A comment ends a line after a number or between spaces. "KC#3" and "#N/A" are cells.
+_COMMENT = re.compile(r'#((?<=[ \t,;|]#)(?!\S)|((?<=\d#)|(?<=\d #))(?![A-Z\d]))[^"\n]*$', re.M)
+# NetworkX's write_edgelist ends each line with a dict, whose spaces and commas separate no cells.
+_DICT = re.compile(
+    r"""\{(?:(?:.*, )?'weight': (?:np\.\w+\()?'?([^,)}'\n]*).*|'\w+':.*)?\}(?="? *$)""", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -67,51 +69,20 @@ class Cells:
         raise TopologyError(f"line {self.lines[row]} has {found!r} where {wanted} should be")
 
 
-def read_cells(path: Path) -> Cells:
+def read_cells(path: Path) -> tuple[Grid, Cells]:
     import pandas
+    import pyarrow
 
-    grid = read_grid(path)
-    if grid.empty:
+    grid = read_grid(path, lambda text: _DICT.sub(r"\1", _COMMENT.sub("", text)))
+    if not len(grid):
         raise TopologyError("it is empty")
-    if any(_NETWORKX_LINE.search(str(cell)) for cell in grid.iloc[-1]):
-        grid = _networkx_grid(path)
-    stacked = pandas.concat([column for _, column in grid.items()]).fillna("")
-    codes, raw = pandas.factorize(stacked)
-    codes, written = codes.reshape(grid.shape[::-1]).T, raw.tolist()
-    comments = {
-        i: found for i, t in enumerate(written) if "#" in t and (found := _COMMENT.search(t))
-    }
-    whole_line = np.array([text.lstrip().startswith(("#", "%")) for text in written])[codes[:, 0]]
-    for index, comment in comments.items():
-        written[index] = written[index][: comment.end()].rstrip("# \t")
-    merged, texts = pandas.factorize(np.array(["", *map(name_text, written)], object))
-    cleaned = merged[1:][codes]
-    if comments:
-        cleaned[:, 1:][np.isin(codes[:, :-1], [*comments]).cumsum(axis=1) > 0] = BLANK
-    return Cells(cleaned, grid.index.to_numpy(), texts, _values(texts))[~whole_line, :]
-
-
-def _networkx_grid(path: Path) -> Any:
-    """`write_edgelist` ends each line with a dict, whose spaces and commas separate no cells."""
-    lines = read_grid(path, delimiter="\x1f")[0]
-    ends = lines.str.replace(r".?\{.*", "", regex=True)
-    delimiter = next((mark for mark in "\t;," if mark in ends.iloc[-1]), " ")
-    weights = lines.str.replace(_BEFORE_WEIGHT, "", regex=True)
-    weights = weights.str.replace(r"[,)}'].*", "", regex=True).where(weights != lines)
-    return ends.str.split(delimiter, expand=True).assign(weight=weights)
-
-
-def _values(texts: np.ndarray) -> np.ndarray:
-    """A cell of 1,250 is over a thousand, unless another, such as 0,5, shows a decimal comma."""
-    decimal_comma = any(_DECIMAL_COMMA.fullmatch(text) for text in texts if "," in text)
-    thousands = re.compile(rf"(?<=\d)[ {'.' if decimal_comma else ','}](?=\d{{3}}(?!\d))")
-
-    def value(text: str) -> float:
-        if decimal_comma or "," in text or " " in text:
-            text = thousands.sub("", text).replace(",", ".")
-        try:
-            return float(text)
-        except ValueError:
-            return {"true": 1.0, "false": 0.0}.get(text.lower(), np.nan)
-
-    return np.array([*map(value, texts)])
+    stacked = pyarrow.chunked_array([chunk for column in grid.columns for chunk in column.chunks])
+    distinct = stacked.dictionary_encode().combine_chunks()
+    written = map(name_text, distinct.dictionary.to_pylist())
+    merged, texts = pandas.factorize(np.array(["", *written], object))
+    codes = merged[1:][distinct.indices].reshape(-1, len(grid)).T
+    mark = decimal_mark(text for text in texts if "," in text) or "."
+    values = np.array([number_or_boolean(text, mark) for text in texts])
+    comments = np.array([text.startswith(("#", "%")) for text in texts])[codes[:, 0]]
+    cells = Cells(codes, grid.lines, texts, np.where(np.isinf(values), np.nan, values))
+    return grid, cells[~comments, :]

@@ -1,5 +1,6 @@
 """A connection matrix as the list of its entries, with its neurons' names if it has them."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -125,6 +126,8 @@ def labelled(matrix: Entries, row_names: Names, column_names: Names) -> list[Ent
                 raise TopologyError(f"the matrix {fault}")
             seen.add(name)
     square = matrix.shape[0] == matrix.shape[1]
+    if [*map(_as_r_heads, row_names)] == [*column_names]:
+        column_names = row_names
     if square:
         row_names, column_names = row_names or column_names, column_names or row_names
     written = replace(matrix, names=(row_names, column_names))
@@ -136,6 +139,11 @@ def labelled(matrix: Entries, row_names: Names, column_names: Names) -> list[Ent
     whole = summed([len(names)] * 2, matrix.rows, columns, matrix.weights, names=(names, names))
     shared = len(row_names) + len(column_names) > len(names)
     return [whole] if square and shared else [whole, written]
+
+
+def _as_r_heads(name: str) -> str:
+    """R's read.csv makes each heading a variable's name, so "9/46d" becomes "X9.46d"."""
+    return re.sub(r"\W", ".", name if name[0].isalpha() else f"X{name}")
 
 
 def entries_of_graph(graph: Any, nodes: Sequence[Any], **others: Any) -> Entries:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcgraph.errors import TopologyError
-from pcgraph.system.tables import SUFFIXES
+from pcgraph.system.tables import SUFFIXES, read_text
 from pcgraph.topology import limits
 from pcgraph.topology.entries import (
     Entries,
@@ -81,8 +81,8 @@ def _from_variables(path: Path, variables: Mapping[str, Any], chosen: str) -> li
     matrices = {k: v for k, v in variables.items() if v.ndim == 2 and v.dtype.kind in "biuf"}
     square = [key for key, matrix in matrices.items() if matrix.shape[0] == matrix.shape[1] > 1]
     likely = [chosen] if chosen else ["mask"] if "mask" in matrices else square or [*matrices]
-    if not matrices:
-        raise TopologyError("it holds no matrix of numbers")
+    if not matrices or (len(variables) > 1 and all(m.shape == (1, 1) for m in matrices.values())):
+        raise TopologyError("it holds no two-dimensional matrix of numbers")
     if len(likely) > 1 or likely[0] not in matrices:
         example = f"{path.name}:{(square or [*matrices])[0]}"
         raise TopologyError(f'it holds {", ".join(matrices)}; choose one, as in "{example}"')
@@ -109,7 +109,7 @@ def _read_gml(path: Path) -> list[Entries]:
 
     # NetworkX refuses a repeated edge unless the file says `multigraph`, which few do.
     start = re.compile(r"(^|\s)graph\s*\[")
-    text = start.sub("\\g<0> multigraph 1 ", path.read_text("utf-8-sig"), count=1)
+    text = start.sub("\\g<0> multigraph 1 ", read_text(path), count=1)
     graph = networkx.parse_gml(text, label=None)
     for *_, data in graph.edges(data=True):
         data.setdefault("weight", data.get("value"))

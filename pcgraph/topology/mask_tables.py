@@ -3,14 +3,16 @@
 import logging
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from pcgraph.errors import TopologyError
+from pcgraph.system.numbers import is_word
 from pcgraph.topology.cells import Cells, read_cells
 from pcgraph.topology.entries import Entries, entries_of, labelled, summed
-from pcgraph.topology.names import Names
+from pcgraph.topology.names import Names, name_text
 
 _log = logging.getLogger("pcgraph")
 _MOST_TITLE_ROWS = 8
@@ -22,6 +24,7 @@ _NEURON = {"id", "name", "neuron", "cell", "node", "region", "area"}
 _WEIGHTS = ({"weight", "weights", "w"}, {"synapses", "syn", "count", "strength", "value", "nbr"})
 _NO_WEIGHT = {"id", "index", "type", "kind", "class", "layer", "delay", "distance", "length"}
 _INDEX = re.compile(r"|index|unnamed: 0|\.\.\.1", re.IGNORECASE)  # as pandas and R head one
+_COUNTER = {"id", "idx", "no", "nr", "number", "row", "line", "edge", "link", "connection"}
 
 
 def read_edge_list(path: Path) -> list[Entries]:
@@ -42,7 +45,7 @@ def read_table(path: Path) -> list[Entries]:
                 "an edge list this wide needs the headings source and target"
             )
         return _as_edge_list(header, body)
-    numeric = (~wordy).sum() - (_has_index(header) and body.used[0])  # columns of numbers
+    numeric = (~wordy).sum() - (_has_index(header, body) and body.used[0])  # columns of numbers
     wide = numeric > 3
     if wordy[0] or numeric < 2 or (wide and not header):
         return _as_matrix(header, body)
@@ -55,6 +58,8 @@ def read_table(path: Path) -> list[Entries]:
         return _as_matrix(header, body)
     with suppress(TopologyError):
         matrices = _as_matrix(header, body)
+        if not header and len(body.codes) == len(body.used) > body.used.sum():
+            matrices += _matrix(body, (), False)  # an empty column is a neuron without inputs
     if matrices and wasteful and _is_typical(matrices[0]):
         return matrices
     return lists + matrices or _as_edge_list(header, body)
@@ -69,12 +74,11 @@ def _is_typical(matrix: Entries) -> bool:
 
 
 def _header_and_body(path: Path) -> tuple[Names, Cells]:
-    cells = read_cells(path)
+    grid, cells = read_cells(path)
     used = np.flatnonzero(cells.filled.any(axis=1))
     lower = cells[used[len(used) // 2 :][:1000], :]  # shows what the data looks like
-    header: Names = ()
-    start = 0
-    for row in used[:_MOST_TITLE_ROWS]:
+    header, start = tuple(map(name_text, grid.names)), 0
+    for row in () if header else used[:_MOST_TITLE_ROWS]:
         own, below = cells[[row], :], cells[used[used > row], :]
         is_title = own.words.sum() == own.filled.sum() == 1 < lower.filled.sum(axis=1).min()
         if is_title and not header:
@@ -86,13 +90,22 @@ def _header_and_body(path: Path) -> tuple[Names, Cells]:
     body = cells[start:, :]
     if not body.filled.any():
         raise TopologyError("it lists no connection")
-    # R's write.table leaves out the heading of its row names.
-    if header and header[0] and not header[-1] and body.filled[:, -1].all():
-        labels = body[:, :1]
-        counts_up = (np.diff(labels.numbers[:, 0], prepend=0) > 0).all()
-        if counts_up or (labels.words.all() and not body[:, 1:].words.any()):
-            header = ("", *header[:-1])
+    if not header:
+        comment = tuple(map(name_text, grid.commented_header(grid.lengths[-1])))
+        names_all = len({*filter(is_word, comment)}) == len(comment) == len(body.codes) > 3
+        if names_all or _end_columns(comment):
+            header = comment + ("",) * (len(grid.columns) - len(comment))
+    elif header[0] and not header[-1] and body.filled[:, -1].all() and _has_row_names(body):
+        header = ("", *header[:-1])  # R's write.table gives them no heading
     return header, body
+
+
+def _has_row_names(body: Cells) -> bool:
+    """Whether the first column counts up, or else has labels that are no neurons of the second."""
+    first, second = body.codes.T[:2]
+    apart = len({*first}) == len(first) and not np.isin(first, second).any()
+    counts_up = (np.diff(body.values[first], prepend=0) > 0).all()
+    return bool(counts_up or (apart and body.wordy[:2].any()))
 
 
 def _is_header(row: Cells, above: Names, below: Cells, lower: Cells) -> bool:
@@ -111,8 +124,14 @@ def _is_header(row: Cells, above: Names, below: Cells, lower: Cells) -> bool:
     return bool(row.words[0, 0]) and {*headings[1:]} == {*below.column(0)}
 
 
-def _has_index(header: Names) -> bool:
-    return bool(header and _INDEX.fullmatch(header[0]))
+def _has_index(header: Names, body: Cells) -> bool:
+    """Whether the first column numbers the lines. Beside one target, an `id` is the source."""
+    if not header or _INDEX.fullmatch(header[0]):
+        return bool(header)
+    ends = [name for name in header[1:] if name and not _words(name) & set().union(*_WEIGHTS)]
+    if len(ends) < 2 or not _COUNTER >= _words(header[0]) > set():
+        return False
+    return bool((np.diff(body.values[body.codes[body.filled[:, 0], 0]]) > 0).all())
 
 
 def _words(heading: str) -> set[str]:
@@ -131,7 +150,7 @@ def _end_columns(header: Names) -> list[int]:
 def _as_edge_list(header: Names, body: Cells) -> list[Entries]:
     used = body.used
     body = body[body.filled.any(axis=1), :]
-    indexed = _has_index(header) and used.sum() > 2
+    indexed = _has_index(header, body) and used.sum() > 2
     columns = [int(column) for column in np.flatnonzero(used) if column or not indexed]
     if len(columns) < 2:
         raise TopologyError("an edge list needs a source and a target on each line")
@@ -141,6 +160,14 @@ def _as_edge_list(header: Names, body: Cells) -> list[Entries]:
     ends = _end_columns(header) or by_kind
     others = [column for column in columns if column not in ends and not wordy[column]]
     pairs, weights = body[:, ends], _weights(header, body, others, after=max(ends))
+    undirected = np.isin(body.codes, np.flatnonzero(body.texts == "Undirected")).any(axis=1)
+    if (back := np.flatnonzero(undirected & (pairs.codes[:, 0] != pairs.codes[:, 1]))).size:
+        # Gephi says so in a column of its own.
+        codes, lines = (
+            np.r_[pairs.codes, pairs.codes[back, ::-1]],
+            np.r_[pairs.lines, pairs.lines[back]],
+        )
+        pairs, weights = replace(pairs, codes=codes, lines=lines), np.r_[weights, weights[back]]
     if not pairs.filled.all():
         pairs.refuse(~pairs.filled, "a neuron")
     if 2 * pairs.words.sum() < pairs.codes.size:
@@ -222,11 +249,11 @@ def _as_matrix(header: Names, body: Cells) -> list[Entries]:
     worded = bool(body.wordy[columns][0])
     blank_is_zero = not body.filled[rows][1:, columns].all()
     if blank_is_zero:  # then a blank line is a neuron without connections, unless it lacks a label
-        rows |= not (worded or _has_index(header))
+        rows |= not (worded or _has_index(header, body))
         columns |= not (header or worded)
     body = body[rows, columns]
     if header:
-        labels = worded or _has_index(header) or {*body.column(0)} == {*header[1:]}
+        labels = worded or _has_index(header, body) or {*body.column(0)} == {*header[1:]}
         return _matrix(body, header[labels:], labels)
     top, side = body.row(0), body.column(0)
     distinct = len({*top}) == len(top) and len({*side}) == len(side)

@@ -132,6 +132,19 @@ def test_images_are_recognised_in_another_format_and_recalled_in_their_order(pcg
     assert after["recall"] == before["recall"]
 
 
+def test_a_model_of_format_1_recognises_its_16_bit_images(pcg):
+    """It was trained on their high bytes, and they have moved since."""
+    for number, (image, label) in enumerate(zip(*stripes(30), strict=True)):
+        for folder, pixels in (("old", image), ("deep", image * np.uint16(256) + 7)):
+            Path(folder, WORDS[label]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(f"{folder}/{WORDS[label]}/{number}.png")
+    before = pcg("run both.pct --data old --mode classify --epochs 1 --out out --json").metrics
+    without_digests()
+    Path("old").rename("gone")
+    after = pcg(f"{SAVED} --data deep --mode classify --out again").metrics
+    assert after["classify"] == before["classify"]
+
+
 def test_a_record_keeps_the_items_of_earlier_fits():
     first, second, new = (pcgraph.data.as_dataset(table(20, seed)) for seed in range(3))
     encoding = pcgraph.data.Encoding.fit(first, pcgraph.load("pcn").groups.values())

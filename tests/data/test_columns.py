@@ -39,6 +39,8 @@ NO_INPUTS = {
     "in tens": COUNT * 10,
     "shuffled": RANDOM.permutation(60) + 100_000,
     "one repeated, one missing": np.r_[1, COUNT[:-2], np.nan],
+    "a block for each class": np.r_[2023001:2023031, 2024001:2024031][COUNT * 7 % 60],
+    "one far off": np.r_[COUNT[:-1], 99_999],
     "codes": [f"S{number:03}" for number in COUNT],
     "surnames": [f"name {number // 2}" for number in COUNT],
 }
@@ -233,6 +235,23 @@ PRICES = pd.DataFrame({"volume": NOISE, "price": NOISE[::-1]})
 @pytest.mark.parametrize("labels", [PRICES["price"], PRICES[["price"]], NOISE[::-1]])
 def test_a_column_that_holds_the_labels_is_no_input(labels):
     assert as_dataset((PRICES, labels)).inputs == ("volume",)
+
+
+def test_the_words_for_which_the_labels_are_codes_are_no_input():
+    frame = pd.DataFrame({"noise": NOISE, "kind": LABELS})
+    assert as_dataset((frame, (frame["kind"] == "ash") * 1)).inputs == ("noise",)
+    assert as_dataset((table(NOISE > 0.5), pd.factorize(LABELS)[0])).inputs == ("noise", "thing")
+    assert as_dataset((frame, pd.Series(COUNT % 2, name="kind"))).inputs == ("noise", "kind")
+
+
+def test_a_masked_entry_is_a_missing_value():
+    items = as_dataset(np.ma.masked_equal([[1, -999], [3, 4]], -999))
+    np.testing.assert_equal(items.fields["input"], [[1, np.nan], [3, 4]])
+
+
+def test_a_series_of_bytes_is_no_image():
+    items = as_dataset(RANDOM.integers(0, 5, (9, 20, 2), dtype=np.uint8))
+    assert fit(items, x={}).encode(items)[0]["x"].max() == 1
 
 
 def test_labels_with_a_columns_name_leave_it_an_input():

@@ -255,6 +255,13 @@ def test_images_take_a_models_depth(tmp_path):
         assert np.array_equal(images[0], GREY[0].astype(int) * factor)
 
 
+def test_folders_with_the_same_subfolders_are_classes_with_a_warning(tmp_path, caplog):
+    files = [f"{fold}/{kind}/1.png" for fold in ("fold1", "fold2") for kind in ("cat", "dog")]
+    write(tmp_path, files, [GREY[0]] * 4)
+    assert data.read(tmp_path).labels.tolist() == ["fold1", "fold1", "fold2", "fold2"]
+    assert "whether 'fold1', 'fold2' are classes or parts" in caplog.text
+
+
 def test_a_bad_image_is_named(tmp_path):
     write(tmp_path)
     (tmp_path / "dog/1.bmp").write_text("no image")

@@ -58,6 +58,19 @@ FORMS = {
     "savetxt, spaces": "# Trees, in May\n# " + CLEAN.replace(",,", ",nan,").replace(",", " "),
     "comments": "# made in May\n" + CLEAN + "# the end\n",
     "NA": CLEAN.replace(",,", ",NA,"),
+    "SAS's missing value": CLEAN.replace(",,", ",.,"),
+    "MATLAB's comment": "% " + CLEAN.replace(",,", ",NaN,").replace(",", " "),
+    "Octave's comments": "# rows: 4\n# columns: 3\n" + BODY.replace(",,", ",NA,").replace(",", " "),
+    "a quote in a comment": '# "as of May\n' + CLEAN,
+    "tabs on some lines, spaces on others": each_line(
+        lambda line, n: line.replace(",,", ",?,").replace(",", " \t"[n % 2])
+    ),
+    "a tab too many": CLEAN.replace(",,", ",?,").replace(",30", ",,30").replace(",", "\t"),
+    "spaces, then a tab": BODY.replace(",,", ",0,")
+    .replace(",", "  ")
+    .replace("  a", "\ta")
+    .replace("  e", "\te")
+    .replace(" 0\t", " NA\t"),
 }
 
 
@@ -122,6 +135,30 @@ def test_a_cell_may_begin_like_a_comment(read):
     assert len(read("colour,label\n#0f0,p\n# 2,q\nred,q")) == 3
 
 
+@pytest.mark.parametrize("row_name", ["{}", "tree{}"])
+def test_row_names_above_words_alone(read, row_name):
+    rows = (f'"{row_name.format(n)}" "{n} \\"a\\"" "kind{n}"\n' for n in (7, 2, 5))
+    items = read('"note" "kind"\n' + "".join(rows))
+    assert items.fields["note"].tolist() == ['7 "a"', '2 "a"', '5 "a"']
+
+
+def test_spaces_in_every_cell_of_a_tabbed_file_stay(read):
+    assert read("New York\t1 200\nSan Jose\t3 400\n").fields["column2"].tolist() == [1200, 3400]
+
+
+def test_a_wide_table_keeps_every_cell(read):
+    frame = pd.DataFrame(np.random.default_rng(0).random((3, 60)).round(4)).add_prefix("gene")
+    items = read("Genes\n\n" + frame.to_csv(index=False))
+    assert np.array_equal(np.stack([items.fields[name] for name in frame], 1), frame)
+    with pytest.raises(DataError, match="row 5: expected 60 cells, found 2"):
+        read(frame.to_csv(index=False) + "1,2")
+
+
+def test_classes_that_savetxt_wrote_are_plain_numbers(tmp_path):
+    np.savetxt(tmp_path / "t.txt", [[0.5, 0], [0.7, 1]], header="a y")
+    assert fit(data.read(tmp_path / "t.txt")).classes == [0, 1]
+
+
 def test_a_long_table_keeps_every_row(read):
     items = read("a,b,label\n" + "1.5,,p\n2.5,3,q\n" * 150_000)
     assert (items.fields["a"].sum(), np.nansum(items.fields["b"])) == (600_000, 450_000)
@@ -135,6 +172,7 @@ def test_a_long_table_keeps_every_row(read):
         (BODY.replace("1.5", "x"), r"row 1, column 'column1': .* found 'x'"),
         (CLEAN.replace("30", "3_0"), r"row 3, column 'mass': .* found '3_0'"),
         ("x,p\n1,p\n2,q", r"row 1, column 'column1': .* found 'x'"),
+        ("a,label\n" + "0.5,p\n1.5,q\n<0.1,p\n" * 3, r"row 4, column 'a': .* found '<0.1'"),
         (CLEAN[:-9], "row 5: expected 3 cells, found 2"),
         (CLEAN.replace("30", "30,5"), "row 3: expected 3 cells, found 4"),
         (CLEAN.replace("elm", '"elm', 1), "row 3: .* quote not closed"),

@@ -42,6 +42,13 @@ NAMED = {
         ["pre_type", "delay", "weight", "target", "source"]
     ].to_csv(path, header=["pre_type", "delay", "n", "bodyId_post", "bodyId_pre"], index=False),
     "r.txt": lambda path: EDGES.set_axis(range(1, 6)).to_csv(path, sep=" ", index_label=False),
+    "comment.csv": lambda path: EDGES.iloc[:, [1, 0, 2]].to_csv(
+        path, header=["# post", "pre", "weight"], index=False
+    ),
+    "savetxt.txt": lambda path: np.savetxt(path, W, header=" ".join(NAMES)),
+    "latin.gml": lambda path: path.write_bytes(
+        f'Creator "Zoë" graph [ directed 1\n{GML_NODES}{GML_EDGES * 2}]'.encode("latin-1")
+    ),
     "edges.xlsx": lambda path: EDGES.to_excel(path),
     "edges.parquet": lambda path: EDGES.to_parquet(path),
     "nx.edgelist": lambda path: nx.write_edgelist(GRAPH, path),
@@ -71,6 +78,10 @@ UNNAMED = {
     "no_header.csv": lambda path: pd.DataFrame(W).to_csv(path, header=False),
     "indexed.csv": lambda path: NUMBERED.to_csv(path, header=["i", "j", "k"]),
     "comments.txt": text("% a b\n0 1 3 # one\n0 2 1\n# two\n1 2 2\n2 3 5\n3 0 4\n3 1 0\n"),
+    "id.csv": lambda path: NUMBERED.to_csv(path, header=["i", "j", "k"], index_label="id"),
+    "edge_no.csv": lambda path: NUMBERED.to_csv(path, header=[*"ijk"], index_label="Edge No."),
+    "array.parquet": lambda path: NUMBERED.set_axis([*"012"], axis=1).to_parquet(path),
+    "mixed.tsv": text("% asym\n0 1\t3\n0 2\t1\n1 2\t2\n2 3\t5\n3 0\t4\n"),
     "dicts.txt": text(
         "".join(f"{i} {j} {{'kind': 'a', 'weight': {w}}}\n" for (i, j), w in np.ndenumerate(W))
     ),
@@ -131,6 +142,11 @@ def test_each_format_gives_the_same_network(folder, name, write):
         ('from,to,w\nA,B,"1,250"\nB,A,0.5', (2, 2), [[0, 1250], [0.5, 0]]),
         ("from;to;w\nA;B;1,250\nB;A;0,5", (2, 2), [[0, 1.25], [0.5, 0]]),
         ("id,7,5\n5,1,0\n7,0,2", (2, 2), [[0, 1], [2, 0]]),
+        ("id,partner,weight\n0,1,5\n1,0,6", (2, 2), [[0, 5], [6, 0]]),
+        ("edge,source,target\n1,A,B\n2,B,A", (2, 2), [[0, 1], [1, 0]]),
+        ("a,b,Type,w\nA,B,Undirected,2\nB,B,Undirected,3", (2, 2), [[0, 2], [2, 3]]),
+        ("from to kind\nx A B gap\ny B B gap", (2, 2), [[0, 1], [0, 1]]),
+        (",X9.46d,a.b\n9/46d,0,1\na b,2,0", (2, 2), [[0, 1], [2, 0]]),
         ("0,1,2\nA,B,3\nB,A,4", (2, 2), [[0, 3], [4, 0]]),
         ("PreC,PostC,V1,V2\n0,3,1,0\n0,0,2,0\n0,0,0,5\n4,0,0,0", (4, 4), W),
         ("left,right\nA,B\nB,A", (2, 2), [[0, 1], [1, 0]]),
@@ -167,6 +183,12 @@ def test_a_doubtful_table_gets_its_cause(folder, content, cause):
     (folder / "m.csv").write_text(content)
     with pytest.raises(TopologyError, match=cause):
         Topology.from_mask("m.csv", {"n": 3})
+
+
+def test_a_matrix_with_three_filled_columns_is_not_taken_for_a_list(folder):
+    (folder / "m.csv").write_text("1,2,1,\n3,2,2,\n1,3,1,\n2,1,3,\n")
+    with pytest.raises(TopologyError, match="both as an edge list and as a matrix"):
+        Topology.from_mask("m.csv", {"n": 4})
 
 
 def test_one_of_several_variables_is_chosen_by_name(folder):

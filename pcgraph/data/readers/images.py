@@ -132,19 +132,19 @@ def _find_parts(inside: Mapping[str, Set[str]], name: str) -> dict[str, list[str
     rest = [folder for folder in inside if folder not in found]
     if len(parts) > 1 and (not rest or any(inside[folder] for folder in found)):
         return parts | {"": rest}
-    # One part's name beside a folder with the same classes may be a part with an unusual name.
+    # Folders that hold the same subfolders may be parts with unusual names.
     alike = [
         folder
-        for folder in named
+        for folder in inside
         if len(inside[folder]) > 1 and all(own <= inside[folder] for own in inside.values())
     ]
     doubt = (
         f"{name}: it is not evident whether {listed(inside)} are classes or parts of the data; "
         "name the parts train/ and test/ and keep nothing else beside them, or rename the class"
     )
-    if (len(parts) > 1 and len(rest) <= len(found)) or (alike and len(inside) == 2):
+    if (len(parts) > 1 and len(rest) <= len(found)) or (named.keys() & alike and len(inside) == 2):
         raise DataError(doubt)
-    if alike and len(inside) > 2:
+    if alike and len(inside) > 1:
         _log.warning("%s. They are taken as classes", doubt)
     return {}
 

@@ -1,46 +1,36 @@
 """A table file: where the items start in its grid of cells, and what its columns are called."""
 
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyarrow
+from pyarrow import array, compute
 
-from pcgraph.data.cells import BLANK, is_number, is_word, number
-from pcgraph.data.columns import LABEL_NAMES, Choices, from_columns
+from pcgraph.data.choices import Choices
+from pcgraph.data.columns import LABEL_NAMES, from_columns
 from pcgraph.data.dataset import Dataset
 from pcgraph.errors import DataError
 from pcgraph.system.garbage import collector_paused
-from pcgraph.system.tables import read_grid
+from pcgraph.system.numbers import BLANK, is_number, is_word, number
+from pcgraph.system.tables import Grid, Row, read_grid
 
 _SAMPLE_ROWS = 100
 _TITLE_ROWS = 20
 
-Row = list[str]
-
 
 @collector_paused()  # a wide table makes many small objects
 def read_table(path: Path, name: str, choices: Choices) -> Dataset:
-    grid = read_grid(path)
-    semicolons = grid.attrs.pop("delimiter", None) == ";"
-    grid = _without_blank_rows(grid)
-    if grid.empty:
+    grid = _without_comments(_without_blank_rows(read_grid(path)))
+    if not len(grid):
         raise DataError(f"{path} holds no items")
-    grid, comment = _without_comments(grid)
-    cells = [pyarrow.array(column.array) for _, column in grid.items()]
-    rows = [
-        _trimmed(row) for row in zip(*(c[:_SAMPLE_ROWS].to_pylist() for c in cells), strict=True)
-    ]
-    start, header = (0, rows[0]) if grid.index[0] == 0 else _find_header(rows, choices.label)
-    width = len(header or rows[start])
-    start += bool(header)
-    body = grid.iloc[start:]
-    if body.empty:
+    rows = grid.first_rows(_SAMPLE_ROWS)
+    start, header = (0, grid.names) if grid.names else _find_header(rows, choices.label)
+    if start == len(grid):
         raise DataError(f"{path} has a header but no items")
-    if not header and len(comment) == width and _is_header(comment, rows, choices.label):
-        header = comment
+    width = len(header or rows[start])
+    if not header and (comment := grid.commented_header(width)):
+        header = comment if _is_header(comment, rows, choices.label) else []
+    body = grid.where(np.arange(len(grid)) >= start)
     _check_lengths(body, width, path)
 
     names = [cell.strip() or f"Unnamed: {place}" for place, cell in enumerate(header)]
@@ -48,61 +38,61 @@ def read_table(path: Path, name: str, choices: Choices) -> Dataset:
     twice, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise DataError(f"{path} has {count} columns called '{twice}'; give each its own name")
-    columns = {column: cells[place][start:] for place, column in enumerate(names)}
+    columns = dict(zip(names, body.columns, strict=False))
     # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
-    points = any("." in cell for row in rows[start:] for cell in row)
-    mark = "," if semicolons and not points else None
-    return from_columns(columns, name, choices, bool(header), body.index, mark)
+    commas = grid.delimiter == ";" and not any("." in cell for row in rows[start:] for cell in row)
+    return from_columns(columns, name, choices, bool(header), body.lines, "," if commas else None)
 
 
-def _without_blank_rows(grid: Any) -> Any:
-    blank = np.arange(len(grid))
-    for place in grid:
-        cells = grid[place].iloc[blank].fillna("")
-        blank = blank[cells.str.strip().str.lower().isin(BLANK).to_numpy(bool)]
-        if not len(blank):
-            return grid
-    return grid.drop(grid.index[blank])
+def _without_blank_rows(grid: Grid) -> Grid:
+    blank = np.ones(len(grid), bool)
+    for column in grid.columns:
+        cells = compute.utf8_lower(compute.utf8_trim_whitespace(column.filter(blank)))
+        blank[blank.nonzero()] = compute.is_in(cells, array(BLANK))
+        if not blank.any():
+            break
+    return grid.where(~blank)
 
 
-def _without_comments(grid: Any) -> tuple[Any, Row]:
-    """Also gives the last comment above the table, in which NumPy's savetxt puts the header."""
-    marked = grid[0].str.startswith("#").to_numpy(bool)
-    if not marked.any() or marked.all():
-        return grid, []
-    lengths = grid.notna().sum(axis=1).to_numpy()
-    leading = np.logical_and.accumulate(marked) & grid[0].str.startswith("# ").to_numpy(bool)
-    comments = leading | (marked & (lengths != lengths[~marked][-1]))  # #00ff00 is a cell
-    above = _trimmed(grid.iloc[comments.argmin() - 1]) if comments[0] else []
-    return grid[~comments], [cell.removeprefix("# ") for cell in above if cell != "#"]
+def _without_comments(grid: Grid) -> Grid:
+    """A line that begins with # is an item if it is as long as the others, as #00ff00 may be."""
+    if not len(grid) or (marked := np.asarray(compute.starts_with(grid.columns[0], "#"))).all():
+        return grid
+    return grid.where(~marked | (grid.lengths == grid.lengths[~marked][-1]))
 
 
-def _trimmed(cells: Iterable[Any]) -> Row:
-    """A row of the grid, as far as its line goes."""
-    return [cell for cell in cells if isinstance(cell, str)]
-
-
-def _check_lengths(body: Any, width: int, path: Path) -> None:
-    wrong = body[width - 1].isna()
-    for place in body.columns[width:]:
-        wrong |= body[place].fillna("").str.strip() != ""
+def _check_lengths(body: Grid, width: int, path: Path) -> None:
+    wrong = body.lengths < width
+    for column in body.columns[width:]:
+        wrong |= np.asarray(compute.not_equal(compute.utf8_trim_whitespace(column), ""))
     if wrong.any():
-        row = wrong.idxmax()
-        raise DataError(f"{path}, row {row}: expected {width} cells, found {body.loc[row].count()}")
+        row, found = body.lines[wrong][0], body.lengths[wrong][0]
+        raise DataError(f"{path}, row {row}: expected {width} cells, found {found}")
 
 
 def _find_header(rows: list[Row], label: str | None) -> tuple[int, Row]:
-    """How many of `rows` are titles, and the row after them if that is a header."""
+    """The first of `rows` that is an item, and the header if there is one."""
     usual = Counter(len(row) for row in rows).most_common(1)[0][0]
-    start = 0
-    while start < min(_TITLE_ROWS, len(rows) - 1) and _is_title(rows[start:], usual, label):
-        start += 1
-    first, *body = rows[start:]
-    row_names = {row[0] for row in body if len(row) == len(first) + 1 and row[-1].strip()}
-    named = len(row_names) == len(body) > 0 and all(n.isdecimal() or is_word(n) for n in row_names)
-    if named and all(map(is_word, first)):
-        return start, ["", *first]  # R gives the names of the rows no heading
-    return start, first if _is_header(first, body, label) else []
+    for start, first in enumerate(rows[: _TITLE_ROWS + 1]):
+        body = rows[start + 1 :]
+        title = bool(body) and _is_title(rows[start:], usual, label)
+        # Below a header, a row of words alone can look like a second, longer header.
+        if _has_row_names(first, body) and (not title or _are_words(first, body)):
+            return start + 1, ["", *first]
+        if not title:
+            break
+    return (start + 1, first) if _is_header(first, body, label) else (start, [])
+
+
+def _has_row_names(header: Row, body: list[Row]) -> bool:
+    """Whether each row begins with a name that has no heading, as R's write.table has it."""
+    names = {row[0] for row in body if len(row) == len(header) + 1 and row[-1].strip()}
+    named = len(names) == len(body) > 0 and all(name.isdecimal() or is_word(name) for name in names)
+    return named and all(map(is_word, header))
+
+
+def _are_words(header: Row, body: list[Row]) -> bool:
+    return len(header) > 1 and not any(is_number(cell) for row in body for cell in row[1:])
 
 
 def _is_title(rows: list[Row], usual_width: int, label: str | None) -> bool:
@@ -115,8 +105,8 @@ def _is_title(rows: list[Row], usual_width: int, label: str | None) -> bool:
         if not recurs:
             return True
     return any(
-        len(_filled(row)) > len(filled)
-        and not any(map(is_number, row))
+        not any(map(is_number, row))
+        and len(_filled(row)) > len(filled)
         and _is_header(row, rows[place + 1 :], label)
         for place, row in enumerate(rows[1:_TITLE_ROWS], 1)
     )
@@ -140,7 +130,7 @@ def _is_header(row: Row, body: list[Row], label: str | None) -> bool:
             return True
         else:
             words += 1
-            above_numbers |= 2 * sum(map(is_number, below[:5])) > len(below[:5])
+            above_numbers = above_numbers or 2 * sum(map(is_number, below[:5])) > len(below[:5])
     if recurs or not words:
         return False
     if _rises(row) and not any(map(_rises, body[:1])):
