@@ -1,6 +1,8 @@
 """Which items of some data a model was not trained on, and so may be scored on."""
 
 import logging
+from collections import Counter
+from math import comb
 
 import numpy as np
 
@@ -12,6 +14,7 @@ _log = logging.getLogger("pcgraph")
 _NEARLY_ALL = 0.95
 # If a larger share of the trained items is repeated, equal items are normal in this kind of data.
 _FEW_REPEATS = 0.1
+_FEW_ITEMS = 20
 
 
 def held_out(
@@ -33,7 +36,8 @@ def held_out(
     known = _matched(tested, own, ~seen)
     has_all = seen.sum() >= _NEARLY_ALL * len(trained)
     is_copy = has_all and (seen | known).mean() >= _NEARLY_ALL
-    if seen.any() and not (is_source or is_copy) and _equal_by_chance(trained, own):
+    by_chance = _equal_by_chance(trained, own) and not _repeats_are_copies(dataset, encoding, own)
+    if seen.any() and by_chance and not (is_source or is_copy):
         _log.info(
             "%s: some items equal trained ones, but no more often than those equal each other; "
             "all are scored",
@@ -45,7 +49,10 @@ def held_out(
     # lacks trained items, only the items that were held out of training are safe.
     same_size = abs(len(own) / (len(trained) + len(tested)) - 1) <= 0.1
     is_version = is_source or has_all or (same_size and seen.any() and known.any())
-    scored = known if is_version and seen.sum() < len(trained) else ~seen
+    lacks_items = is_version and seen.sum() < len(trained)
+    if not by_chance:
+        seen |= _have_trained_inputs(trained, own) & ~known
+    scored = known if lacks_items else ~seen
     if doubtful := np.sum(~scored & ~seen):
         _log.warning(
             "%s has changed since training: %d items may be edited training items, and are "
@@ -61,6 +68,31 @@ def held_out(
             len(own),
         )
     return None if scored.all() else scored
+
+
+def shares_copies(test: Dataset, record: TrainedItems, encoding: Encoding) -> bool:
+    """Whether a split has put many copies of a table's rows on both sides."""
+    if not test.table:
+        return False
+    own = digests(test, encoding)
+    shared = _have_trained_inputs(unpacked(record.digests or ""), own).mean()
+    return shared > _FEW_REPEATS and _repeats_are_copies(test, encoding, own)
+
+
+def _have_trained_inputs(trained: np.ndarray, own: np.ndarray) -> np.ndarray:
+    return np.isin(own >> LABEL_BITS, trained >> LABEL_BITS)
+
+
+def _repeats_are_copies(dataset: Dataset, encoding: Encoding, own: np.ndarray) -> bool:
+    """Whether a table's columns vary so much that no two rows would agree in all by chance."""
+    rows = np.unique(own >> LABEL_BITS, return_index=True)[1]
+    if not dataset.table or not encoding.input or len(rows) <= _FEW_ITEMS:
+        return False
+    chance = 1.0
+    for values, _ in encoding.fields_of(dataset, encoding.input):
+        equal_pairs = sum(comb(count, 2) for count in Counter(map(str, values[rows])).values())
+        chance *= min(1, (equal_pairs + 1) / comb(len(rows), 2))
+    return chance * len(own) < 1e-3
 
 
 def _matched(recorded: np.ndarray, own: np.ndarray, free: np.ndarray) -> np.ndarray:
@@ -79,8 +111,8 @@ def _equal_by_chance(trained: np.ndarray, own: np.ndarray) -> bool:
 
     A new item is as likely to equal a trained one as a trained one is to equal another.
     """
-    inputs, counts = np.unique(trained >> LABEL_BITS, return_counts=True)
+    counts = np.unique(trained >> LABEL_BITS, return_counts=True)[1]
     expected = counts[counts > 1].sum() / len(trained)
     deviation = np.sqrt(expected * (1 - expected) * (1 / len(own) + 1 / len(trained)))
-    found = np.isin(own >> LABEL_BITS, inputs).mean()
+    found = _have_trained_inputs(trained, own).mean()
     return bool(expected > _FEW_REPEATS and found <= expected + 3 * deviation)

@@ -13,7 +13,7 @@ from pcgraph.data.dataset import Rows
 from pcgraph.data.provenance import TrainedItems, digests, packed, paired, unpacked
 from pcgraph.errors import DataError
 from pcgraph.experiment import splits
-from pcgraph.experiment.held_out import held_out
+from pcgraph.experiment.held_out import held_out, shares_copies
 from pcgraph.experiment.options import RunOptions, Source
 from pcgraph.modes.items import Items
 
@@ -33,7 +33,7 @@ def record_of(items: Items, encoding: Encoding, options: RunOptions) -> TrainedI
     )
     if test is None:
         return record
-    if separate and not _are_one_split(trained, test):
+    if (separate and not _are_one_split(trained, test)) or shares_copies(test, record, encoding):
         items.held_out = held_out(test, record, encoding)
     return _with_held_out(record, test, encoding, items.scored)
 

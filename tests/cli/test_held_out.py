@@ -109,6 +109,19 @@ def test_a_model_without_digests_gives_no_score_on_its_changed_table(pcg):
     assert pcg(f"{SAVED} --data new.csv").metrics["classify"]["items"] == 40
 
 
+def test_a_copy_of_a_trained_row_is_not_scored(pcg):
+    rows = table(100)
+    rows = pd.concat([rows.assign(held=train(pcg, rows)[1])] * 2)
+    rows.drop(columns="held").to_csv("twice.csv", index=False)
+    assert_scored_on(pcg, rows, rows["held"].to_numpy(), "--data twice.csv")
+
+
+def test_copies_on_both_sides_of_the_split_are_not_scored(pcg):
+    metrics, held = train(pcg, pd.concat([table(100)] * 2, ignore_index=True))
+    assert (metrics["items"], metrics["answered"]) == (2 * np.sum(held[:100] & held[100:]), 40)
+    assert pcg(SAVED).metrics["classify"] == metrics
+
+
 def test_rows_that_are_equal_by_chance_are_scored(pcg):
     rows = table(200, discrete=True)
     metrics, _ = train(pcg, rows)
