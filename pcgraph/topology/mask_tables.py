@@ -92,8 +92,8 @@ def _header_and_body(path: Path) -> tuple[Names, Cells]:
         raise TopologyError("it lists no connection")
     if not header:
         comment = tuple(map(name_text, grid.commented_header(grid.lengths[-1])))
-        names_all = len({*filter(is_word, comment)}) == len(comment) == len(body.codes) > 3
-        if names_all or _end_columns(comment):
+        names_a_square = len({*filter(is_word, comment)}) == len(comment) == len(body.codes) > 3
+        if names_a_square or _end_columns(comment):
             header = comment + ("",) * (len(grid.columns) - len(comment))
     elif header[0] and not header[-1] and body.filled[:, -1].all() and _has_row_names(body):
         header = ("", *header[:-1])  # R's write.table gives them no heading
@@ -105,7 +105,8 @@ def _has_row_names(body: Cells) -> bool:
     first, second = body.codes.T[:2]
     apart = len({*first}) == len(first) and not np.isin(first, second).any()
     counts_up = (np.diff(body.values[first], prepend=0) > 0).all()
-    return bool(counts_up or (apart and body.wordy[:2].any()))
+    ends_alike = len({*body.wordy[1:3]}) == 1  # unlike a target and a weight without a heading
+    return bool(counts_up or (apart and ends_alike and body.wordy[:2].any()))
 
 
 def _is_header(row: Cells, above: Names, below: Cells, lower: Cells) -> bool:
@@ -128,10 +129,10 @@ def _has_index(header: Names, body: Cells) -> bool:
     """Whether the first column numbers the lines. Beside one target, an `id` is the source."""
     if not header or _INDEX.fullmatch(header[0]):
         return bool(header)
-    ends = [name for name in header[1:] if name and not _words(name) & set().union(*_WEIGHTS)]
-    if len(ends) < 2 or not _COUNTER >= _words(header[0]) > set():
-        return False
-    return bool((np.diff(body.values[body.codes[body.filled[:, 0], 0]]) > 0).all())
+    words = _words(header[0])
+    ends = [name for name in header[1:] if name and not any(_words(name) & w for w in _WEIGHTS)]
+    first = body.values[body.codes[body.filled[:, 0], 0]]
+    return bool(words and words <= _COUNTER and len(ends) > 1 and (np.diff(first) > 0).all())
 
 
 def _words(heading: str) -> set[str]:
@@ -160,16 +161,9 @@ def _as_edge_list(header: Names, body: Cells) -> list[Entries]:
     ends = _end_columns(header) or by_kind
     others = [column for column in columns if column not in ends and not wordy[column]]
     pairs, weights = body[:, ends], _weights(header, body, others, after=max(ends))
-    undirected = np.isin(body.codes, np.flatnonzero(body.texts == "Undirected")).any(axis=1)
-    if (back := np.flatnonzero(undirected & (pairs.codes[:, 0] != pairs.codes[:, 1]))).size:
-        # Gephi says so in a column of its own.
-        codes, lines = (
-            np.r_[pairs.codes, pairs.codes[back, ::-1]],
-            np.r_[pairs.lines, pairs.lines[back]],
-        )
-        pairs, weights = replace(pairs, codes=codes, lines=lines), np.r_[weights, weights[back]]
     if not pairs.filled.all():
         pairs.refuse(~pairs.filled, "a neuron")
+    pairs, weights = _with_ways_back(pairs, weights, body)
     if 2 * pairs.words.sum() < pairs.codes.size:
         return _numbered(pairs, weights)
     readings = _named(pairs.codes, pairs.texts, weights)
@@ -181,6 +175,14 @@ def _as_edge_list(header: Names, body: Cells) -> list[Entries]:
             likely = all(_words(heading) & _NEURON for heading in pairs.row(0))
             return without + readings if likely else readings + without
     return readings
+
+
+def _with_ways_back(pairs: Cells, weights: np.ndarray, body: Cells) -> tuple[Cells, np.ndarray]:
+    """Gephi marks each line that goes both ways as "Undirected"."""
+    back = (body.texts == "Undirected")[body.codes].any(axis=1) & np.not_equal(*pairs.codes.T)
+    codes = np.r_[pairs.codes, pairs.codes[back, ::-1]]
+    lines = np.r_[pairs.lines, pairs.lines[back]]
+    return replace(pairs, codes=codes, lines=lines), np.r_[weights, weights[back]]
 
 
 def _weights(header: Names, body: Cells, columns: list[int], after: int) -> np.ndarray:

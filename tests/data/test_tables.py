@@ -138,7 +138,7 @@ def test_a_cell_may_begin_like_a_comment(read):
 @pytest.mark.parametrize("row_name", ["{}", "tree{}"])
 def test_row_names_above_words_alone(read, row_name):
     rows = (f'"{row_name.format(n)}" "{n} \\"a\\"" "kind{n}"\n' for n in (7, 2, 5))
-    items = read('"note" "kind"\n' + "".join(rows))
+    items = read('"note" "Na"\n' + "".join(rows))
     assert items.fields["note"].tolist() == ['7 "a"', '2 "a"', '5 "a"']
 
 

@@ -147,6 +147,7 @@ def test_each_format_gives_the_same_network(folder, name, write):
         ("a,b,Type,w\nA,B,Undirected,2\nB,B,Undirected,3", (2, 2), [[0, 2], [2, 3]]),
         ("from to kind\nx A B gap\ny B B gap", (2, 2), [[0, 1], [0, 1]]),
         (",X9.46d,a.b\n9/46d,0,1\na b,2,0", (2, 2), [[0, 1], [2, 0]]),
+        ("from,to\nA,X,3\nB,Y,4", (2, 2), [[3, 0], [0, 4]]),
         ("0,1,2\nA,B,3\nB,A,4", (2, 2), [[0, 3], [4, 0]]),
         ("PreC,PostC,V1,V2\n0,3,1,0\n0,0,2,0\n0,0,0,5\n4,0,0,0", (4, 4), W),
         ("left,right\nA,B\nB,A", (2, 2), [[0, 1], [1, 0]]),

@@ -87,8 +87,8 @@ def _find_header(rows: list[Row], label: str | None) -> tuple[int, Row]:
 def _has_row_names(header: Row, body: list[Row]) -> bool:
     """Whether each row begins with a name that has no heading, as R's write.table has it."""
     names = {row[0] for row in body if len(row) == len(header) + 1 and row[-1].strip()}
-    named = len(names) == len(body) > 0 and all(name.isdecimal() or is_word(name) for name in names)
-    return named and all(map(is_word, header))
+    fractions = any(is_number(name) and not name.isdecimal() for name in names)
+    return len(names) == len(body) > 0 and not fractions and not any(map(is_number, header))
 
 
 def _are_words(header: Row, body: list[Row]) -> bool:
