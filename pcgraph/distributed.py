@@ -23,7 +23,7 @@ class Peers:
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.leads = self.rank == 0
-        self.bytes_reduced = 0
+        self.bytes_pooled = 0
         """How much this process has handed to all-reduce."""
         self._fraction = 1.0
 
@@ -44,7 +44,7 @@ class Peers:
     def total(self, part: Tensor) -> Tensor:
         with _in_contact():
             dist.all_reduce(part)
-        self.bytes_reduced += part.nbytes
+        self.bytes_pooled += part.nbytes
         return part
 
     def from_leader(self, value: Sent) -> Sent:

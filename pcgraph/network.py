@@ -3,8 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,13 @@ import torch
 from pcgraph import defaults, modes
 from pcgraph.data import Encoding
 from pcgraph.data.provenance import TrainedItems
+from pcgraph.defaults import format1
 from pcgraph.errors import ModelFileError, UsageError
 from pcgraph.language import parse
+from pcgraph.language.lesions import cuts_of
 from pcgraph.model import container
 from pcgraph.model.circuit import Circuit
+from pcgraph.model.predictors import Matrix
 from pcgraph.modes.classify import read_label
 from pcgraph.modes.complete import Complete
 from pcgraph.modes.denoise import Denoise
@@ -27,11 +31,12 @@ from pcgraph.modes.own_units import OwnUnits
 from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
 from pcgraph.solvers.inference import infer
 from pcgraph.solvers.result import Result
-from pcgraph.topology import Topology
+from pcgraph.topology import Decision, Edge, Pattern, Topology
 from pcgraph.topology.options import number
 
 _log = logging.getLogger("pcgraph")
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
+_MOST_PRINTED = 1_000_000  # connections of masks from memory that a saved text repeats
 _seed = number(0, whole=True)
 
 
@@ -47,13 +52,43 @@ class Network(Circuit):
     encoding: Encoding | None = None
     trained_on: TrainedItems | None = None
 
+    def __init__(self, topology: Topology, **options: Any) -> None:
+        """The options are `seed`, `dtype`, `device`, `backend` and `products`."""
+        if not isinstance(topology, Topology):
+            raise UsageError("a network needs a Topology, from pcgraph.parse or pcgraph.load")
+        for name in (name for name, group in topology.groups.items() if group.shape is None):
+            raise UsageError(
+                f"'{name}' has no shape: declare one, as in `sensory {name}[28, 28]`, "
+                f"or pass shapes={{'{name}': (28, 28)}} to parse or load"
+            )
+        super().__init__(topology if "stored" in options else defaults.resolve(topology), **options)
+
+    def adopt(self, topology: Topology) -> None:
+        super().adopt(topology)
+        self._plain_settings.clear()
+
+    def pattern(self, edge: Edge) -> Pattern:
+        """The connections that `edge` has in this network."""
+        matrix = self.predictors[edge]
+        return matrix.pattern() if isinstance(matrix, Matrix) else self.topology.pattern(edge)
+
+    @contextmanager
+    def lesion(self, *parts: str) -> Iterator[None]:
+        """Silence edges, written as after `prune`, or all edges of a group or of a slice of one."""
+        before = self.cuts
+        self.cuts += tuple(cut for part in parts for cut in cuts_of(self.topology, part))
+        try:
+            yield
+        finally:
+            self.cuts = before
+
     def infer(self, given: Mapping[str, Any], **settings: Any) -> Result:
         """Clamp `given`, in the neurons' own units, and relax the rest.
 
         Takes `known`, `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`
         and `trace`.
         """
-        return infer(self, given, **settings)
+        return infer(self, given, **defaults.infer_settings(self.topology, settings))
 
     def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The class of each item: a tensor, or a NumPy array if the classes are words."""
@@ -112,7 +147,7 @@ class Network(Circuit):
         for key in (given.keys() & TASK_KEYS).difference(mode.options):
             raise UsageError(f"'{key}' has no effect in the mode {name}")
         if mode.infers_missing_values:
-            if_missing = defaults.mode_settings(self.topology, name, gaps=True, **given)
+            if_missing = defaults.mode_settings(self.topology, name, missing=True, **given)
         return QuerySettings.of(self.topology, settings, if_missing, batch, watch)
 
     @cached_property
@@ -122,8 +157,12 @@ class Network(Circuit):
 
     def description(self) -> dict[str, Any]:
         """What a saved model holds besides its tensors."""
+        listed = sum(
+            p.count for edge, p in self.predictors.items() if edge.mask and edge.mask.embedded
+        )
         return {
-            "topology": self.topology.to_pct(),
+            "topology": self.topology.to_pct(masks=listed <= _MOST_PRINTED),
+            "decisions": json.loads(json.dumps([vars(each) for each in self.topology.decisions])),
             "seed": self.seed,
             "dtype": str(self.dtype).removeprefix("torch."),
             "encoding": self.encoding and self.encoding.to_json(),
@@ -131,13 +170,22 @@ class Network(Circuit):
         }
 
     def get_extra_state(self) -> torch.Tensor:
-        """The encoding and `trained_on` as bytes of JSON, so that a state dict is all tensors."""
+        """What training decided, as bytes of JSON, so that a state dict is all tensors."""
         trained_on = self.trained_on and asdict(self.trained_on)
-        text = json.dumps([self.encoding and self.encoding.to_json(), trained_on])
+        text = json.dumps(
+            [
+                self.encoding and self.encoding.to_json(),
+                trained_on,
+                self.topology.to_pct(masks=False),
+            ]
+        )
         return torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8)
 
     def set_extra_state(self, state: torch.Tensor) -> None:
-        saved, trained_on = json.loads(state.to("cpu", torch.uint8).numpy().tobytes())
+        saved, trained_on, text = json.loads(state.to("cpu", torch.uint8).numpy().tobytes())
+        trained = parse(text, limited=False)
+        if trained.errors.keys() == self.topology.errors.keys():
+            self.adopt(defaults.inherited(self.topology, trained))
         encoding = saved and Encoding.from_json(saved)
         if name := _misfit(encoding, self.topology):
             _log.warning("the state dict's encoding does not fit '%s', and is left out", name)
@@ -147,6 +195,7 @@ class Network(Circuit):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *more: Any) -> None:
         """A state dict of weights alone leaves the encoding as it is."""
         key = f"{prefix}_extra_state"
+        state.setdefault(f"{prefix}fill", self.fill)
         if key not in state:
             state[key] = self.get_extra_state()
             if self.encoding is None:
@@ -186,7 +235,7 @@ class Network(Circuit):
         path = Path(path)
         tensors, saved = container.read(path)
         with container.interpreting(path):
-            topology = parse(saved["topology"])
+            topology = _saved_topology(saved)
             stated = {"seed": _seed(saved["seed"], "its seed"), "dtype": _DTYPES[saved["dtype"]]}
             encoding = saved["encoding"] and Encoding.from_json(saved["encoding"])
             trained_on = saved["trained_on"] and TrainedItems(**saved["trained_on"])
@@ -195,13 +244,26 @@ class Network(Circuit):
         if params:
             for key in (key for key in params if not key.startswith(("train.", "mode."))):
                 raise UsageError(f"a saved model takes only train.* and mode.*, not '{key}'")
-            topology = parse(saved["topology"], params=params)
+            topology = _saved_topology(saved, params)
         try:
             net = cls(topology, stored=container.weights(tensors), **(stated | options))
         except ModelFileError as error:
             raise container.inconsistent(path, error) from error
         net.encoding, net.trained_on = encoding, trained_on
         return net
+
+
+def _saved_topology(saved: Mapping[str, Any], params: Mapping[str, Any] | None = None) -> Topology:
+    topology = parse(saved["topology"], params=params, limited=False)
+    if saved["format_version"] == 1:
+        return format1.migrated(topology)
+    decisions = []
+    for each in saved["decisions"]:  # what `params` sets was not left open
+        kind, option, changed = each["kind"], each["option"], params or {}
+        owners = tuple(name for name in each["owners"] if f"mode.{name}.{option}" not in changed)
+        if (owners or not each["owners"]) and f"{kind}.{option}" not in changed:
+            decisions.append(Decision(**each | {"owners": owners}))
+    return replace(topology, decisions=tuple(decisions))
 
 
 def _misfit(encoding: Encoding | None, topology: Topology) -> str | None:

@@ -11,19 +11,25 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from pcgraph import defaults
 from pcgraph.data import Dataset, Encoding, Stream, as_source
+from pcgraph.data.encoding import Arrays
 from pcgraph.data.provenance import TrainedItems
+from pcgraph.data.statistics import Statistics
 from pcgraph.distributed import Peers
 from pcgraph.errors import UsageError
 from pcgraph.learning.batching import Batches
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
+from pcgraph.learning.hiding import draw_cues, noise
 from pcgraph.learning.history import Callback, Epoch
 from pcgraph.learning.learner import Learner
-from pcgraph.model.clamps import read_clamps
+from pcgraph.learning.settings import TrainSettings
+from pcgraph.model.clamps import Clamps, Inputs, read_clamps
+from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.network import Network
 from pcgraph.solvers.result import Result
-from pcgraph.topology import options
+from pcgraph.topology import Topology
 
 # An energy costs a pass over all edges, so a long epoch measures only so many of its batches.
 _MEASURED_BATCHES = 16
@@ -38,8 +44,14 @@ class Trainer(Learner):
     """
 
     def __init__(self, net: Network, *, peers: Peers | None = None, **settings: Any) -> None:
-        super().__init__(net, **settings)
-        self.net, self.peers = net, peers
+        if not isinstance(net, Network):
+            raise UsageError(f"a trainer needs a Network, not a {type(net).__name__}")
+        self.net, self.peers, self._keywords = net, peers, settings
+        self._shown: dict[str, np.ndarray] = {}  # of the last batch
+        resolved = self._resolved()
+        super().__init__(net, TrainSettings(**resolved.train))
+        if self.settings.settle and not net.topology.train["settle"]:
+            net.adopt(resolved)  # its queries must settle too
         if peers is not None:
             self.all_reduce = peers.average
         self.history: list[Epoch] = []
@@ -66,17 +78,15 @@ class Trainer(Learner):
         """
         if resume and checkpoint is None:
             raise UsageError("resume needs the checkpoint's path, as checkpoint=")
-        epochs = options.checked("train", {"epochs": epochs}).get("epochs")
         source = as_source(data if labels is None else (data, labels))
         hooks = [hook if isinstance(hook, Callback) else _Function(hook) for hook in callbacks]
         earlier = len(self.history)
         self._stopping = False
 
         with self._adopting(source, target) as encoding:
+            self.prepare(source, epochs)
             batches = Batches(source, encoding, self.settings.batch)
-            if epochs is None:
-                items = len(source) if isinstance(source, Dataset) else None
-                epochs = self.settings.epochs_for(items, batches.count)
+            epochs = self.settings.epochs or 0
             self.begin(epochs * batches.count)
             checkpoints = None
             if checkpoint is not None and (self.peers is None or self.peers.leads):
@@ -110,15 +120,54 @@ class Trainer(Learner):
         trace: bool = False,
     ) -> Result:
         """Learn from one batch. With `peers`, the result is of this process's part of it."""
-        if self.peers is None:
-            return super().step(given, known=known, trace=trace)
         clamps, inputs = read_clamps(self.net, given, known, None)
-        rows = self.peers.deal(clamps.batch)
-        values, masks = (
-            {name: whole[rows] for (kind, name), whole in inputs.items() if kind == role}
-            for role in ("value", "known")
+        if self.settings.hide:
+            clamps = self._hide(clamps, inputs)
+        if self.peers is not None:
+            rows = self.peers.deal(clamps.batch)
+            clamps = clamps._replace(batch=rows.stop - rows.start)
+            inputs = {key: whole[rows] for key, whole in inputs.items()}
+        return self._learn(clamps, inputs, trace)
+
+    def _hide(self, clamps: Clamps, inputs: Inputs) -> Clamps:
+        """Add to `inputs` what is shown of each item, and what its hidden entries start from."""
+        net, random = self.net, generator(self.net.seed, "hide", self._batches)
+        shown, noisy = draw_cues(
+            net.topology, net.encoding, clamps.batch, self.settings.hide, random
         )
-        return super().step(values, known={name: m > 0 for name, m in masks.items()}, trace=trace)
+        self._shown = {name: mask for name, mask in shown.items() if ("value", name) in inputs}
+        started = self._shown.keys() - {net.topology.label}
+        for name, mask in self._shown.items():
+            inputs["shown", name] = net.as_tensor(mask, name)
+            if name in started:
+                fill, group = net.fills()[name], net.topology.groups[name]
+                values = inputs["value", name][noisy] + net.as_tensor(
+                    noise(group, len(noisy), random), name
+                )
+                if name in clamps.partial:
+                    values = values.where(inputs["known", name][noisy] > 0, fill)
+                inputs["start", name] = fill.repeat(clamps.batch, 1)
+                inputs["start", name][noisy] = values
+        return clamps._replace(hidden=frozenset(self._shown), started=frozenset(started))
+
+    @in_plain_torch
+    def prepare(self, source: Dataset | Stream, epochs: int | None = None) -> None:
+        """Decide the defaults for a fit to `source`, and write them into `net.topology`."""
+        assert self.net.encoding is not None
+        data = Statistics.of(source, self.net.encoding)
+        resolved = self._resolved(epochs, fit=True, data=data)
+        settings = TrainSettings(**resolved.train)
+        if settings != self.settings:
+            self._configure(settings)
+        self.net.adopt(resolved)
+        if not self.net.fill.any():  # like the encoding, they stay as the first fit set them
+            for group, fill in self.net.fills().items():
+                fill.copy_(self.net.as_tensor(data.medians[group], group))
+
+    def _resolved(self, epochs: int | None = None, **context: Any) -> Topology:
+        keywords = self._keywords | ({} if epochs is None else {"epochs": epochs})
+        written = defaults.unresolved(self.net.topology)
+        return defaults.resolve(written, keywords, pattern_of=self.net.pattern, **context)
 
     def stop(self) -> None:
         """From a callback: end the fit after this epoch. Among `peers`, the leader decides."""
@@ -141,7 +190,7 @@ class Trainer(Learner):
     def _adopting(self, source: Dataset | Stream, target: Any) -> Iterator[Encoding]:
         """Tell the network its encoding and its items, and take that back if the block fails."""
         net = self.net
-        before = net.encoding, net.trained_on
+        before, topology, fill = (net.encoding, net.trained_on), net.topology, net.fill.clone()
         try:
             groups = net.topology.groups.values()
             net.encoding = net.encoding or Encoding.fit(source, groups, target)
@@ -151,7 +200,8 @@ class Trainer(Learner):
                 net.trained_on = None
             yield net.encoding
         except BaseException:
-            net.encoding, net.trained_on = before
+            net.encoding, net.trained_on, net.fill = *before, fill
+            net.adopt(topology)
             raise
 
     def _epoch(self, batches: Batches, hooks: list[Callback], trace: bool) -> Epoch:
@@ -164,7 +214,7 @@ class Trainer(Learner):
             result = self.step(values, known=known or None, trace=traced)
             epoch.items += len(next(iter(values.values())))
             if index % stride == 0:
-                tally.add(result, values, known)
+                tally.add(result, values, known, self._shown)
             if traced:
                 epoch.trace = {name: curve.tolist() for name, curve in result.trace.items()}
                 epoch.update_sizes = dict(result.update_sizes)
@@ -186,8 +236,8 @@ class Trainer(Learner):
         return Checkpoint(self.net.tensors(), self.state() | random, self.history)
 
     def _restore(self, checkpoint: Checkpoint, batches: Batches) -> None:
-        for name, generator in batches.generators().items():
-            generator.set_state(checkpoint.state.pop(name, generator.get_state()))
+        for name, each in batches.generators().items():
+            each.set_state(checkpoint.state.pop(name, each.get_state()))
         self.net.restore(checkpoint.weights)
         self.load_state(checkpoint.state)
         self.history = checkpoint.history
@@ -212,7 +262,8 @@ class _Tally:
         self._sums = torch.zeros(4, dtype=torch.float64, device="cpu")
 
     @in_plain_torch
-    def add(self, result: Result, values: dict[str, Any], known: dict[str, Any]) -> None:
+    def add(self, result: Result, values: Arrays, known: Arrays, shown: Arrays) -> None:
+        """An item counts for the accuracy if it has a label, and none of its input was hidden."""
         count = len(next(iter(values.values())))
         rows = self._peers.rows(count) if self._peers else slice(0, count)
         own = rows.stop - rows.start
@@ -220,8 +271,14 @@ class _Tally:
         if self._label is not None:
             guesses = result.first_guess(self._label).flatten(1).argmax(dim=1).numpy(force=True)
             right = guesses[:own] == values[self._label].reshape(count, -1)[rows].argmax(axis=1)
-            if self._label in known:
-                right = right[np.reshape(known[self._label], (count, -1))[rows].all(axis=1)]
+            masks = [mask for group, mask in shown.items() if group != self._label]
+            masks += [known[self._label]] if self._label in known else []
+            counts = np.ones(count, bool)
+            for mask in masks:
+                counts &= mask.reshape(count, -1).all(axis=1)
+            if self._label in shown:
+                counts &= ~shown[self._label][:, 0]
+            right = right[counts[rows]]
         energy = float(result.energy[:own].sum(dtype=torch.float64))
         sums = self._sums.new_tensor([energy, own, int(right.sum()), len(right)])
         self._sums = self._sums + (self._peers.total(sums) if self._peers else sums)

@@ -103,11 +103,11 @@ def params_of(
     return params
 
 
-def sized_topology(
+def resolved_topology(
     source: str, settings: list[str] | None, data: str | None, **columns: Any
 ) -> "Topology":
-    """The topology with every shape known: from the file, the data, or else as for MNIST."""
-    from pcgraph import language
+    """As `run` would train it. Shapes come from the file, the data, or else are MNIST's."""
+    from pcgraph import defaults, language
 
     params = params_of(settings)
     columns = {name: value for name, value in columns.items() if value}
@@ -117,19 +117,23 @@ def sized_topology(
         return Network.load(Path(source), params=params).topology
     topology = language.load(source, params=params)
     waiting = [name for name, group in topology.groups.items() if group.sensory and not group.shape]
+    statistics = None
     if data is not None:
         from pcgraph.data import Encoding, load
+        from pcgraph.data.statistics import Statistics
 
-        shapes = Encoding.fit(load(data, **columns)[0], topology.groups.values()).shapes
+        train = load(data, **columns)[0]
+        encoding = Encoding.fit(train, topology.groups.values())
+        shapes, statistics = encoding.shapes, Statistics.of(train, encoding)
     elif columns:
         raise UsageError(f"--{next(iter(columns))} has no effect without --data")
     else:
         shapes = {
             name: _MNIST_LABEL if name == topology.label else _MNIST_IMAGE for name in waiting
         }
-    if not waiting:
-        return topology
-    sizes = ", ".join(f"{name}{list(shapes[name])}" for name in waiting)
-    origin = f"from {data}" if data else "as for MNIST; --data takes them from your data"
-    say(f"the shapes {sizes} are {origin}", "note", "yellow")
-    return language.load(source, params=params, shapes=shapes)
+    if waiting:
+        sizes = ", ".join(f"{name}{list(shapes[name])}" for name in waiting)
+        origin = f"from {data}" if data else "as for MNIST; --data takes them from your data"
+        say(f"the shapes {sizes} are {origin}", "note", "yellow")
+        topology = language.load(source, params=params, shapes=shapes)
+    return defaults.resolve(topology, fit=True, data=statistics)

@@ -18,6 +18,9 @@ def check(
     source: arguments.Source,
     settings: arguments.Settings = None,
     plan: Annotated[bool, Option("--plan", help="Show how each edge is stored, and why.")] = False,
+    resolved: Annotated[
+        bool, Option("--resolved", help="Print only the resolved file, to save or to run.")
+    ] = False,
     data: arguments.Data = None,
     label: arguments.Label = None,
     ignore: arguments.Ignore = None,
@@ -25,34 +28,43 @@ def check(
     numbers: arguments.Numbers = None,
     backend: arguments.Backend = "auto",
 ) -> None:
-    """Report a topology's mistakes, or its groups, edges, parameters and memory."""
+    """Report a topology's mistakes, or every setting with its reason, and its sizes."""
     with console.reporting():
         from pcgraph import defaults
-        from pcgraph.experiment.size import weights_and_biases
+        from pcgraph.topology import storage
 
-        topology = arguments.sized_topology(
+        topology = arguments.resolved_topology(
             source, settings, data, label=label, ignore=ignore, words=words, numbers=numbers
         )
+        if resolved:
+            print(topology.to_pct(reasons=True), end="")
+            return
+        _show_text(topology)
         _show_groups(topology)
         _show_edges(topology, backend, plan)
-        weights, biases = weights_and_biases(topology)
+        weights, biases = storage.weights_and_biases(topology)
         neurons = sum(group.size for group in topology.groups.values())
         console.show(
             f"{len(topology.groups):,} groups, {neurons:,} neurons, {len(topology.edges):,} edges, "
             f"{weights + biases:,} parameters ({weights:,} weights and {biases:,} biases)"
         )
-        console.show(f"memory to train: about {decimal(defaults.memory_needed(topology, backend))}")
+        console.show(f"memory to train: about {decimal(storage.memory_needed(topology, backend))}")
         for line in (*topology.notes, *defaults.advice(topology)):
             console.say(line, "warning", "yellow")
-        defaults.refuse_if_too_large(topology, defaults.storage(topology, backend).values(), 4)
+        storage.refuse_if_too_large(topology, storage.storage(topology, backend).values(), 4)
+
+
+def _show_text(topology: "Topology") -> None:
+    lines = topology.to_pct(masks=False, reasons=True).splitlines()
+    if (more := len(lines) - _MOST_ROWS) > 0:
+        lines[_MOST_ROWS:] = [f"# and {more:,} more lines, which --resolved prints"]
+    console.show("\n".join(lines) + "\n")
 
 
 def _show_groups(topology: "Topology") -> None:
-    from pcgraph import defaults
-
     errors: dict[str, list[str]] = {name: [] for name in topology.groups}
-    for (name, error), precision in defaults.precisions(topology).items():
-        errors[name].append(f"{error} {precision:g}")
+    for error in topology.errors.values():
+        errors[error.group].append(f"{error.name} {error.precision:g}")
     rows = [
         (
             name,
@@ -68,9 +80,8 @@ def _show_groups(topology: "Topology") -> None:
 
 
 def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
-    from pcgraph import defaults
+    from pcgraph.topology.storage import storage
 
-    storage = defaults.storage(topology, backend)
     rows = [
         (
             f"{'residual ' * edge.residual}{edge.source} -> {edge.target}",
@@ -79,7 +90,7 @@ def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
             decimal(choice.bytes),
             *((choice.kind, choice.reason) if plan else ()),
         )
-        for edge, choice in storage.items()
+        for edge, choice in storage(topology, backend).items()
     ]
     _show(("edge", "error", "parameters", "memory", *(("storage", "why") if plan else ())), rows)
 

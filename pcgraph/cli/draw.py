@@ -26,7 +26,7 @@ def draw(
     with console.reporting():
         from pcgraph import drawing
 
-        topology = arguments.sized_topology(
+        topology = arguments.resolved_topology(
             source, settings, data, label=label, ignore=ignore, words=words, numbers=numbers
         )
         path = drawing.draw(topology, out or _unused_name(Path(source).stem), seed)

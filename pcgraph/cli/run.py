@@ -69,6 +69,12 @@ def run(
     samples: Annotated[
         int | None, option(QUERIES, "Images that generate draws for each label.")
     ] = None,
+    lesion: Annotated[
+        list[str] | None,
+        option(
+            QUERIES, 'Silence "a -> b", or a group, in the queries. Repeatable.', metavar="PART"
+        ),
+    ] = None,
     test_batch: Annotated[
         int | None, option(QUERIES, "Items answered at once; changes no answer.")
     ] = None,
@@ -116,7 +122,8 @@ def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
 
 def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
     """Report a mistake, or a network too large for any data, without waiting for torch."""
-    from pcgraph import defaults, language
+    from pcgraph import language
+    from pcgraph.topology import storage
 
     groups = language.load(source, params=params).groups.values()
     least = {group.name: (1,) for group in groups if group.sensory and group.shape is None}
@@ -124,7 +131,7 @@ def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
         smallest = language.load(source, params=params, shapes=least)
     except TopologyError:
         return  # it slices a group whose shape only the data can tell
-    defaults.refuse_if_too_large(smallest, defaults.storage(smallest, backend).values(), 4)
+    storage.refuse_if_too_large(smallest, storage.storage(smallest, backend).values(), 4)
 
 
 def _introduce(job: "Run") -> None:
@@ -135,6 +142,8 @@ def _introduce(job: "Run") -> None:
     if job.trainer is not None and trained is not None:
         shared = f", in {job.peers.size} processes" if job.peers else ""
         console.say(f"training {job.source} on {len(trained):,} items of {trained.name}{shared}")
+        for each in (each for each in job.net.topology.decisions if each.follows):
+            console.say(f"  {each.option}={job.net.topology.train[each.option]}: {each.reason}")
     elif test and test.positions is not None and tests:
         hint = "--test-data takes a file whole"
         console.say(f"testing on {len(test):,} of the items of {test.name}; {hint}")

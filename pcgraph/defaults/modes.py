@@ -1,43 +1,62 @@
-"""A mode's settings: its defaults, fitted to the topology, under the file's and the caller's."""
+"""The options of each mode, and how a caller's keywords combine with them."""
 
 from typing import Any
 
-from pcgraph.defaults.order import shortcuts
-from pcgraph.defaults.precision import automatic, precisions
-from pcgraph.modes import MODES, mode_of
+from pcgraph.defaults.paths import Paths
+from pcgraph.defaults.resolution import Resolution
+from pcgraph.modes import MODES, mode_names, mode_of
 from pcgraph.topology import Topology
 from pcgraph.topology.options import checked
+from pcgraph.topology.order import shortcuts
+
+_SWEEP_TOLERANCE = 1e-3
+
+
+def _sweeping(settle: int) -> dict[str, Any]:
+    return {"solver": "sweep", "steps": 2 * settle, "tolerance": _SWEEP_TOLERANCE}
+
+
+def decide_modes(r: Resolution, paths: Paths) -> None:
+    topology, settle = r.topology, r.train["settle"]
+    for name in mode_names(topology):
+        mode, line = mode_of(topology, name), topology.modes.get(name, {})
+        if mode.obstacle(topology, None):
+            continue
+        # Sweeps follow the edges, so they answer only what a path leads to.
+        answered = name in MODES or (settle > 1 and paths.leads(line["clamp"], line["read"]))
+        if line.get("samples", 1) > 1:
+            r.decide_mode(name, {"solver": "langevin"}, "samples differ only under noise")
+        elif settle and answered and line.get("solver", "sweep") == "sweep":
+            r.decide_mode(name, _sweeping(settle), "as in training, with twice the sweeps")
+        elif paths.two_way and name == "generate" and not shortcuts(topology):
+            r.decide_mode(name, {"steps": 0}, "the way down gives a class's typical input")
+        elif paths.two_way and name == "recall":
+            steps = {"steps": MODES["complete"].defaults["steps"]}
+            r.decide_mode(name, steps, "it learns classes, not items, so more steps do not help")
+        r.decide_mode(name, {"solver": "cg", **mode.defaults}, "the default")
+
+
+def infer_settings(topology: Topology, keywords: dict[str, Any]) -> dict[str, Any]:
+    """A network with cycles that was trained by settling is relaxed in the same way."""
+    settle, asked = topology.train["settle"], {k: v for k, v in keywords.items() if v is not None}
+    if settle > 1 and "step_size" not in asked and asked.get("solver", "sweep") == "sweep":
+        return _sweeping(settle) | asked
+    return keywords
 
 
 def mode_settings(
-    topology: Topology, name: str, *, gaps: bool = False, **overrides: Any
+    topology: Topology, name: str, *, missing: bool = False, **keywords: Any
 ) -> dict[str, Any]:
-    """`gaps` says that the input has missing values, even if the mode itself hides none."""
-    mode = mode_of(topology, name)
-    written, given = topology.modes.get(name, {}), checked("mode", overrides)
-    settings = {**mode.defaults, **written, **given}
-    layers = [written.get("precision", {}), given.get("precision", {})]
-    if gaps or mode.infers_input or settings.get("keep", 1) < 1:
-        # Training gives the errors that predict the input a small precision, or they would drown
-        # the label's error. Inferring the input depends on those errors, so here they get 1.
-        small, trained = automatic(topology), precisions(topology)
-        raised = [key for key in small if trained[key] < 1 and not topology.errors[key].learned]
-        layers.insert(0, {f"{error}.{group}": 1.0 for group, error in raised})
-        if small:
-            settings = {**settings, **_for_both_ways(topology, name), **written, **given}
-    precision: dict[str, float] = {}
-    for layer in layers:  # a later precision for an error replaces earlier ones for its groups
-        earlier = {
-            k: v for k, v in precision.items() if layer.keys().isdisjoint([k, k.partition(".")[0]])
-        }
-        precision = {**earlier, **layer}
-    return mode.adjust({**settings, "precision": precision} if precision else settings)
-
-
-def _for_both_ways(topology: Topology, name: str) -> dict[str, Any]:
-    """The defaults that differ for a network that predicts both its input and a label."""
-    if name == "recall":  # it has learned classes, not single items, so more steps do not help
-        return {"steps": MODES["complete"].defaults["steps"]}
-    if name == "generate" and not shortcuts(topology):  # one sweep gives the class's typical input
-        return {"steps": 0}
-    return {}
+    """The mode's line under the keywords. `missing` says that the input has missing values."""
+    mode, given = mode_of(topology, name), checked("mode", keywords)
+    line = topology.modes.get(name, mode.defaults)
+    settings = mode.adjust({**line, **given}, given)
+    precision: dict[tuple[str, str], float] = {}
+    if missing or mode.infers_input or settings.get("keep", 1) < 1:
+        errors = topology.errors.items()
+        precision = {key: e.query_precision for key, e in errors if e.query_precision}
+    for layer in (line.get("precision", {}), given.get("precision", {})):
+        for key in sorted(layer, key=lambda key: "." in key):  # the narrower one wins
+            precision |= dict.fromkeys(topology.errors_named(key), layer[key])
+    named = {f"{error}.{group}": value for (group, error), value in precision.items()}
+    return {**settings, "precision": named} if named else settings

@@ -1,107 +1,145 @@
-"""The settings of training, where neither the file nor the caller gives them."""
+"""The options of `train`: whether batches settle, how they relax, and how the weights move."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from math import ceil, sqrt
 
-from pcgraph.defaults.order import hops_to_errors, shortcuts
-from pcgraph.errors import UsageError
-from pcgraph.topology import Edge, Topology
-from pcgraph.topology.options import checked
+from pcgraph.data.statistics import Statistics
+from pcgraph.defaults.paths import Paths
+from pcgraph.defaults.resolution import Resolution
 
-# Few short steps learn best. From this depth on, errors would fade below float32's resolution.
-_DEEP, _STEP, _LONG_STEP = 6, 0.1, 0.3
-# About what the default epochs come to on the packaged sample.
+DEEP = 6
+"""From so many hops on, descent on the values lets an error fade below float32's resolution."""
+_USUAL = "the default"
 _ENOUGH_UPDATES, _ENOUGH_SAMPLES = 750, 100_000
 
 
-@dataclass(frozen=True)
-class TrainSettings:
-    rule: str = "il"
-    steps: int = 4
-    step_size: float | str = "auto"
-    state_momentum: float = 0.0
-    solver: str = "gd"
-    temperature: float = 1.0
-    nudge: float = 1.0
-    centred: bool = False
-    start: str = "sweep"
-    cue: tuple[str, ...] | None = None
-    optimizer: str = "adamw"
-    lr: float = 1e-3
-    shortcut_lr_scale: float = 0.003
-    weight_decay: float = 0.3
-    eps: float = 1e-14
-    momentum: float = 0.9
-    schedule: str = "one_cycle"
-    batch: int | str = 128
-    epochs: int | None = None
-    least_epochs: int = 10
-
-    def epochs_for(self, items: int | None, batches: int) -> int:
-        """Unless they were chosen, enough epochs that a small data set is learned too."""
-        if self.epochs is not None:
-            return self.epochs
-        if items is None:
-            return self.least_epochs
-        updates = batches * (self.steps if self.rule == "cpc" else 1)
-        enough = min(_ENOUGH_UPDATES // max(updates, 1), _ENOUGH_SAMPLES // items)
-        return max(self.least_epochs, enough)
-
-    @property
-    def relaxes(self) -> bool:
-        return self.rule not in ("zil", "backprop")
-
-    @property
-    def nudges(self) -> bool:
-        return self.nudge != 1 or self.centred
-
-    @property
-    def first_step_size(self) -> float:
-        if not isinstance(self.step_size, str):
-            return self.step_size
-        return _LONG_STEP if self.steps >= 2 * _DEEP else _STEP
+def decide_settling(r: Resolution, paths: Paths, fit: bool) -> None:
+    r.decide("rule", "il", _USUAL)
+    if "settle" not in r.train and (obstacle := _obstacle_to_settling(r, paths, fit)):
+        r.decide(
+            "settle", 0, f"the textbook rule, as {obstacle}", follows=fit and bool(paths.closing)
+        )
+    if "settle" not in r.train and not paths.closing:
+        r.decide("settle", 1, "there is no cycle, so one sweep settles the network")
+    if "settle" not in r.train:
+        hops = max(paths.sweeps_from_inputs, paths.sweeps_from_label if paths.two_way else 1)
+        reason = f"twice the {hops + 1} sweeps in which a signal crosses the network and returns"
+        r.decide("settle", 2 * hops + 2, reason)
+    if not r.train["settle"]:
+        return
+    if paths.closing:
+        r.decide("order", tuple(paths.order), "by distance from the input")
+        r.decide("guess_weight", 0.5, "so that a loop through unknown sensory neurons contracts")
+        r.decide("settle_tolerance", 0.01, _USUAL)
+    if fit and any(edge.source in paths.inputs for edge in paths.closing):
+        r.decide("hide", 0.6, "the input is predicted, so training asks for parts of it")
 
 
-_PLAIN: dict[str, dict[str, Any]] = {
-    "sgd": {
-        "lr": 0.01,
-        "momentum": 0.0,
-        "weight_decay": 0.0,
-        "schedule": "constant",
-        "shortcut_lr_scale": 1.0,
-    },
-    "adam": {"weight_decay": 0.0, "shortcut_lr_scale": 1.0},
-}
+def _obstacle_to_settling(r: Resolution, paths: Paths, fit: bool) -> str | None:
+    """Why the network is trained by descent on its energy alone, if it is."""
+    topology, train = r.topology, r.train
+    if not fit and not train.get("hide"):
+        return "single steps settle only if asked to"
+    textbook = {"rule": "il", "start": "sweep", "nudge": 1, "centred": False, "cue": None}
+    for option in (option for option in textbook if option in train):
+        if train[option] != textbook[option]:
+            return f"{option} was chosen"
+    if train.get("solver") == "langevin":
+        return "solver=langevin samples the energy"
+    if not (train.get("hide") or paths.leads(paths.inputs, [topology.label])):
+        return "no path leads from an input to a label"
+    for name, line in topology.modes.items() if paths.closing else ():
+        descends = line.keys() & {"precision", "step_size", "start", "samples"}
+        if line.get("solver", "cg" if descends else "sweep") != "sweep":
+            return f"the mode {name} descends on the energy"
+    for error in topology.errors.values():
+        latent = error.group not in paths.sensory
+        if error.learned or error.name == "prior":
+            return f"'{error.group}' has a {'learned precision' if error.learned else 'prior'}"
+        if latent and paths.error_counts[error.group] > 1 and error.precision:
+            return f"the file weighs the errors of '{error.group}' itself"
+    for name in (name for name in paths.order if name not in topology.predicted):
+        return f"nothing predicts '{name}'"
+    return None
 
 
-def train_settings(topology: Topology, **overrides: Any) -> TrainSettings:
-    written, given = dict(topology.train), checked("train", overrides)
-    if given.get("optimizer") == "sgd" != written.get("optimizer"):
-        # The file chose these for another optimizer.
-        written = {key: value for key, value in written.items() if key not in _PLAIN["sgd"]}
-    asked = {**written, **given}
-    if not isinstance(asked.get("start", ""), str):
-        raise UsageError("in training, start must be sweep, zeros or random")
-    for name in asked.get("cue", ()):
-        topology.group(name)
-    chosen = {"steps": _steps(topology, asked), **_PLAIN.get(asked.get("optimizer", ""), {})}
-    return TrainSettings(**{**chosen, **asked})
+def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
+    if r.train["rule"] in ("zil", "backprop"):
+        return
+    settles, depth = r.train["settle"], paths.depth
+    if not settles:
+        sources = (name for name in r.topology.groups if name not in r.topology.predicted)
+        cue = dict.fromkeys([*filter(None, [r.topology.input]), *sources])
+        r.decide("start", "sweep", _USUAL)
+        r.decide("cue", tuple(cue), "a start that saw the label would let the network cheat")
+    if settles and (depth >= DEEP or (paths.two_way and len(paths.order) > 1)):
+        r.decide("solver", "epc", "on the values, the label's error would fade too much on its way")
+    solver = r.decide("solver", "gd", _USUAL)
+
+    detours = paths.sweeps_back - 1 if settles > 1 else 0
+    if r.train.get("start", "sweep") != "sweep":
+        steps, reason = 10 * max(depth, 2), "without a sweep, the values need time to settle"
+    elif solver == "epc":
+        steps, reason = (1 if settles else 2) + detours, "each step of epc reaches every group"
+    elif depth >= DEEP:
+        steps, reason = 2 * depth + detours, f"twice the {depth} hops to the farthest group"
+    else:
+        steps, reason = max(depth + detours, 2), "a step carries an error over one edge"
+    if r.train["rule"] == "cpc":
+        steps, reason = steps + 1, f"{reason}, and cpc learns before its last step"
+    r.decide("steps", steps, reason, follows="rule solver start")
+
+    chosen = "step_size" in r.train
+    if solver == "gd" and depth >= DEEP:
+        r.decide("step_size", 0.3, "a long step, as the network is deep", follows="solver")
+    step_size = r.decide("step_size", 0.1, _USUAL)
+    if chosen and not fit:
+        r.decide("least_step_size", step_size, "a single step does exactly what was asked")
+    least = float(f"{step_size * (0.01 if chosen else 1e-6):.2g}")
+    r.decide("least_step_size", least, "an unstable step_size is lowered, down to this")
 
 
-def _steps(topology: Topology, asked: Mapping[str, Any]) -> int:
-    """Enough for the errors that teach to reach every edge."""
-    hops = hops_to_errors(topology)
-    free = (edge.target for edge in topology.edges if not topology.groups[edge.target].sensory)
-    depth = max((hops.get(name, 0) for name in free), default=0)
-    if asked.get("solver") == "epc":
-        depth = 1  # each of its steps reaches every group
-    if asked.get("start", "sweep") != "sweep":
-        return 10 * max(depth, 2)  # nothing is known at first, so the states need time to settle
-    return max(2 * depth if depth >= _DEEP else depth, 2) + (asked.get("rule") == "cpc")
+def decide_optimizer(r: Resolution, paths: Paths, fit: bool, data: Statistics | None) -> None:
+    optimizer = r.decide("optimizer", "adamw", _USUAL)
+    if optimizer == "sgd":
+        plain = {"lr": 0.01, "momentum": 0.0, "weight_decay": 0.0, "schedule": "constant"}
+        for option, value in plain.items():
+            r.decide(option, value, "optimizer=sgd is plain descent", follows="optimizer")
+    else:
+        r.decide("eps", 1e-14, "gradients far from the label are tiny")
+    if optimizer == "adam":
+        reason = "adam adds the decay to the gradient, where adamw's 0.3 would drown it"
+        r.decide("weight_decay", 0.0, reason, follows="optimizer")
+    if fit and r.train["settle"]:
+        fan_in = _typical_fan_in(paths)
+        rate = 0.04 / sqrt(fan_in * max(paths.depth / 3, 1) ** 2)
+        reason = f"a typical neuron has {fan_in:,.0f} inputs, and the depth is {paths.depth}"
+        r.decide("lr", float(f"{rate:.2g}"), reason)
+    usual = {"lr": 1e-3, "weight_decay": 0.3, "momentum": 0.9, "schedule": "one_cycle"}
+    for option, value in (usual | {"shortcut_lr_scale": 1.0, "batch": 128}).items():
+        r.decide(option, value, _USUAL)
+    if fit and "epochs" not in r.train:
+        _decide_epochs(r, data)
 
 
-def lr_scales(topology: Topology, settings: TrainSettings) -> dict[Edge, float]:
-    """Each edge's share of `lr`: its own `lr_scale`, if it has one."""
-    slowed = {edge for edge in shortcuts(topology) if edge.lr_scale == 1}
-    return {e: settings.shortcut_lr_scale if e in slowed else e.lr_scale for e in topology.edges}
+def _typical_fan_in(paths: Paths) -> float:
+    topology = paths.topology
+    learning = [edge for edge in topology.edges if not edge.residual]
+    inputs = sum(topology.fans(edge)[0] * topology.groups[edge.target].size for edge in learning)
+    neurons = sum(topology.groups[name].size for name in {edge.target for edge in learning})
+    return max(inputs / max(neurons, 1), 1)
+
+
+def _decide_epochs(r: Resolution, data: Statistics | None) -> None:
+    effort = 2 if r.train["settle"] > 1 else 1
+    why = "cycles take longer to learn" if effort > 1 else _USUAL
+    least = r.decide("least_epochs", 10 * effort, why, follows="settle")
+    if data is None:
+        return
+    enough, batch = 0, r.train["batch"]
+    if data.items:
+        updates = ceil(data.items / batch) if isinstance(batch, int) else 1
+        updates *= max(r.train["steps"], 1) if r.train["rule"] == "cpc" else 1
+        enough = effort * min(_ENOUGH_UPDATES // updates, _ENOUGH_SAMPLES // data.items)
+    if enough > least:
+        r.decide("epochs", enough, f"{data.items:,} items need more passes", follows="batch rule")
+    r.decide("epochs", least, "least_epochs is enough for this data")

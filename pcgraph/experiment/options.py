@@ -40,6 +40,7 @@ class RunOptions:
     part: str | None = None
     noise: float | None = None
     samples: int | None = None
+    lesion: Sequence[str] = ()
     trace: bool = False
     seed: int | None = None
     device: str = "cpu"
@@ -47,7 +48,7 @@ class RunOptions:
     products: str = "float32"
 
     def __post_init__(self) -> None:
-        for name in COLUMN_OPTIONS:
+        for name in (*COLUMN_OPTIONS, "lesion"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         if self.first and self.items is None and self.test_items is None:

@@ -14,6 +14,7 @@ from pcgraph.learning.history import Epoch
 from pcgraph.modes.items import Items
 from pcgraph.modes.outcome import Outcome
 from pcgraph.system import files
+from pcgraph.topology import Topology
 
 
 class RunFolder(Folder):
@@ -27,6 +28,9 @@ class RunFolder(Folder):
 
     def can_resume(self) -> bool:
         return self.checkpoint.exists()
+
+    def write_topology(self, topology: Topology) -> None:
+        files.write(self.path / "resolved.pct", topology.to_pct(reasons=True).encode())
 
     def write_curves(self, history: Sequence[Epoch]) -> None:
         if not history:

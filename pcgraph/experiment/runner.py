@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from pcgraph.errors import PCGraphError, UsageError
 from pcgraph.experiment import provenance, splits
 from pcgraph.experiment.options import RunOptions, flag, mode_keywords
 from pcgraph.experiment.run_folder import RunFolder
+from pcgraph.language.lesions import cuts_of
 from pcgraph.learning.checkpoints import require_same_run
 from pcgraph.learning.history import Callback, Epoch
 from pcgraph.model import container
@@ -50,6 +50,9 @@ class Run:
         else:
             self.net, self.modes, self.items = self._build()
             self.trainer = Trainer(self.net, peers=peers)
+            self.trainer.prepare(self.items.need_trained())
+            for line in (*self.net.topology.notes, *defaults.advice(self.net.topology)):
+                _log.warning("%s", line)
         self._take_samples()
         self._keywords = mode_keywords(self.net.topology, self.modes, options)
         self._check_modes()
@@ -73,7 +76,8 @@ class Run:
         assert self.net.encoding is not None
         mode = mode_of(self.net.topology, name)
         query = self.net.query(name, **self._keywords[name] | keywords)
-        outcome = mode.answer(query, self.net.encoding, self.items)
+        with self.net.lesion(*self.options.lesion):
+            outcome = mode.answer(query, self.net.encoding, self.items)
         for group in mode.read_groups(query):
             neurons = self.net.topology.group(group).names
             for key, names in {"names": neurons, "columns": query.column_names(group)}.items():
@@ -118,6 +122,7 @@ class Run:
         _log.addHandler(folder.log)
         try:
             folder.log.write("resume" if folder.resumed else "start", **self._summary())
+            folder.write_topology(self.net.topology)
             if not folder.model.exists():
                 hooks = [folder.log, *callbacks]
                 self.train(hooks, checkpoint=folder.checkpoint, resume=folder.resumed)
@@ -140,7 +145,7 @@ class Run:
             "source": self.source,
             "modes": self.modes,
             "options": {key: own for key, own in vars(self.options).items() if own is not None},
-            "train": self.trainer and asdict(self.trainer.settings),
+            "train": self.trainer and self.net.topology.train,
             "columns": dict(self.columns),
         }
 
@@ -162,7 +167,12 @@ class Run:
         if not isinstance(self.source, Topology):
             return language.load(self.source, params=params, shapes=shapes)
         if params or any(group.shape is None for group in self.source.groups.values()):
-            return language.parse(self.source.to_pct(), params=params, shapes=shapes)
+            return language.parse(
+                defaults.unresolved(self.source).to_pct(),
+                params=params,
+                shapes=shapes,
+                limited=False,
+            )
         return self.source
 
     def _build(self) -> tuple[Network, list[str], Items]:
@@ -171,9 +181,6 @@ class Run:
         encoding = Encoding.fit(train, topology.groups.values(), options.target)
         topology = self._topology(encoding.shapes)
         modes = choose_modes(topology, options.asked_modes, encoding)
-        for line in (*topology.notes, *defaults.advice(topology)):
-            _log.warning("%s", line)
-
         net, items = Network(topology, **options.engine), Items(train, test)
         net.encoding, net.trained_on = encoding, provenance.record_of(items, encoding, options)
         return net, modes, items
@@ -213,6 +220,8 @@ class Run:
     def _check_modes(self) -> None:
         """Raise now the errors that would otherwise come only after the training."""
         assert self.net.encoding is not None
+        for part in self.options.lesion:
+            cuts_of(self.net.topology, part)
         for name in self.modes:
             clamp = self.net.query(name, **self._keywords[name]).task["clamp"]
             mode = mode_of(self.net.topology, name)

@@ -24,7 +24,7 @@ from pcgraph.topology.options import Kind
 from pcgraph.topology.statements import as_shape
 from pcgraph.topology.structure import Structure
 
-_NAMING_OPTIONS = ("cue", "clamp", "read", "error", "field", "names")
+_NAMING_OPTIONS = ("cue", "order", "clamp", "read", "error", "field", "names")
 
 
 def compile_source(

@@ -71,7 +71,7 @@ def require_same_run(path: Path, saved: Mapping[str, Any], wanted: Mapping[str, 
         found = saved.get(key)
         if key == "trained_on" and isinstance(found, dict) and value:
             found, value = found.get("fingerprint"), value["fingerprint"]  # the data may have moved
-        if found != value:
+        if found != value and key != "decisions":
             cause = _CAUSES.get(key, f"{key}={found}, not {value}")
             raise ModelFileError(
                 f"cannot resume from {path}: it was made with {cause}; "

@@ -8,24 +8,28 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pcgraph import defaults
-from pcgraph.errors import DivergenceError, TopologyError, UsageError
+from pcgraph.errors import DivergenceError
 from pcgraph.learning.optimizers import Optimizer, buffer
 from pcgraph.learning.rules import RULES, TrainingStep
 from pcgraph.learning.schedules import SCHEDULES
+from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.circuit import Circuit
 from pcgraph.model.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
 from pcgraph.model.graph import energy_graph
+from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.nodes import broadcast
 from pcgraph.plan.runners import Plans
 from pcgraph.solvers.noise import Noise
 from pcgraph.solvers.relaxation import Relaxation, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
-from pcgraph.topology import Topology
+from pcgraph.topology.order import closing_edges, settling_order
 
 _log = logging.getLogger("pcgraph")
-_LOWERING, _MOST_LOWERINGS = 0.7, 40
+_LOWERING = 0.7
+# Every so many batches settle for twice as long, to see whether the sweeps come to rest.
+_BATCHES_BETWEEN_CHECKS = 8
+_MOST_SHRINKING = 0.9
 
 
 class _PlanKey(NamedTuple):
@@ -36,29 +40,27 @@ class _PlanKey(NamedTuple):
 
 
 class Learner:
-    """Trains `circuit` in place. Keywords override the topology's `train` line."""
+    """Trains `circuit` in place."""
 
     all_reduce: Callable[[Tensor], Tensor] | None = None
     """Set before the first step of a data-parallel run: from this process's mean to that of all."""
 
-    def __init__(self, circuit: Circuit, **keywords: Any) -> None:
-        if not isinstance(circuit, Circuit):
-            raise UsageError(f"a trainer needs a Network, not a {type(circuit).__name__}")
-        self.circuit = circuit
-        self.settings = defaults.train_settings(circuit.topology, **keywords)
-        if not self.settings.relaxes:
-            defaults.refuse_for_zil(circuit.topology, self.settings.rule)
-        elif self.settings.nudges:
-            _refuse_for_nudge(circuit.topology, self.settings.rule)
-        self._noise = Noise(circuit)
-        # Noise raises the energy however short the step is, and so does a change of winners.
-        jumps = any(group.top_k < 1 for group in circuit.topology.groups.values())
-        self._descends = self.settings.solver != "langevin" and not jumps
-        self.step_size = self.settings.first_step_size
+    def __init__(self, circuit: Circuit, settings: TrainSettings) -> None:
+        self.circuit, self._noise = circuit, Noise(circuit)
         self._batches, self._total_batches = 0, 0
-        self._plans = Plans()
         self._moments: dict[str, Tensor] = {}  # the optimizer's
         self._rates: dict[str, Tensor] = {}  # `lr` and `step_size`, which change under a plan
+        self._configure(settings)
+
+    def _configure(self, settings: TrainSettings) -> None:
+        topology = self.circuit.topology
+        settings.check(topology)
+        self.settings, self.step_size, self._plans = settings, settings.step_size, Plans()
+        # Noise raises the energy however short the step is, and so does a change of winners.
+        jumps = any(group.top_k < 1 for group in topology.groups.values())
+        self._descends = settings.solver != "langevin" and not jumps
+        order = (settings.order or settling_order(topology)) if settings.settle else ()
+        self._closing = closing_edges(topology, order) if settings.settle else []
 
     def begin(self, total_batches: int) -> None:
         """Start the schedule over a run of this length. Outside a run, `lr` is constant."""
@@ -81,24 +83,27 @@ class Learner:
         trace: bool = False,
     ) -> Result:
         """Learn from one batch, with `given` clamped, wholly or where `known`."""
-        clamps, inputs = read_clamps(self.circuit, given, known, None)
-        clamps = clamps._replace(alike=frozenset())
-        # A lone step with a chosen step size is exactly what was asked for.
-        adapts = self.settings.step_size == "auto" or self._batches < self._total_batches
+        return self._learn(*read_clamps(self.circuit, given, known, None), trace)
+
+    def _learn(self, clamps: Clamps, inputs: Inputs, trace: bool) -> Result:
+        clamps, asked = clamps._replace(alike=frozenset()), self.step_size
         before = self._edge_weights() if trace else {}
-        asked = self.step_size
-        for _ in range(_MOST_LOWERINGS):
-            result, reports = self._run(_PlanKey(clamps, adapts and self._descends, trace), inputs)
-            if accepted := bool(reports["accepted"][0, 0]):
+        while True:
+            lower = self.step_size * _LOWERING
+            can_lower = self.settings.relaxes and lower >= self.settings.least_step_size
+            result, reports = self._run(
+                _PlanKey(clamps, can_lower and self._descends, trace), inputs
+            )
+            if reports["accepted"][0, 0]:
                 break
             if not reports["finite"][0, 0]:
                 refuse_non_finite(inputs)
-                if self.settings.step_size != "auto" or not self.settings.relaxes:
-                    break
-            self.step_size *= _LOWERING
-        if not accepted:
-            self.step_size = asked
-            raise self._divergence(clamps, inputs)
+            if not can_lower:
+                self.step_size = asked
+                raise self._divergence(clamps, inputs)
+            self.step_size = lower
+        if self._sweeps() > self.settings.settle:
+            self._keep_contracting(float(reports["unsettled"][0, 0]) ** 0.5)
         if self.step_size < asked:
             message = "relaxing batch %d raised the energy; step_size is lowered from %.3g to %.3g"
             _log.warning(message, self._batches + 1, asked, self.step_size)
@@ -107,6 +112,33 @@ class Learner:
             after = self._edge_weights()
             result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}
         return result
+
+    def _sweeps(self) -> int:
+        """For this batch. The number varies, so that the answer cannot rely on one of them."""
+        most = self.settings.settle
+        if most < 2 or not self._closing:
+            return min(most, 1)
+        if self._batches % _BATCHES_BETWEEN_CHECKS == 0:
+            return 2 * most
+        random = generator(self.circuit.seed, "sweeps", self._batches)
+        return int(random.integers(max(most // 2, 2), most + 1))
+
+    def _keep_contracting(self, unsettled: float) -> None:
+        """If the sweeps did not come to rest, weaken the closing edges among latent groups."""
+        if unsettled <= self.settings.settle_tolerance:
+            return
+        factor = max(
+            (self.settings.settle_tolerance / unsettled) ** (1 / self._sweeps()), _MOST_SHRINKING
+        )
+        groups = self.circuit.topology.groups
+        learning = (
+            e
+            for e in self._closing
+            if not (groups[e.source].sensory or e.residual or e.lr_scale == 0)
+        )
+        for weight in {w for edge in learning for w in self.circuit.predictors[edge].weights}:
+            weight.data.mul_(factor)
+        self.circuit.note_update()
 
     def _edge_weights(self) -> dict[str, Tensor]:
         self.circuit.check_parameters()
@@ -120,7 +152,9 @@ class Learner:
             self._rates["step_size"].fill_(self.step_size)
             self._noise.stream = "training", self._batches
             try:
-                reports, _, energies = plan.run(inputs)
+                reports, _, energies = plan.run(
+                    inputs, self._sweeps() - 2 if self._closing else None
+                )
             finally:
                 self.circuit.note_update()
         steps = self.settings.steps * self.settings.relaxes
@@ -136,16 +170,26 @@ class Learner:
         step = TrainingStep(
             graph, clamps, settings, optimizer, size, self._noise, reject_rise, trace
         )
-        update = RULES[settings.rule](step)
+        # Without a cycle or a mask, the textbook's first sweep is already the settled state.
+        settles = settings.settle and (self._closing or clamps.partial)
+        if settings.settle and not settles:
+            step.settings = replace(
+                settings, cue=tuple(graph.sizes.keys() - graph.topology.predicted)
+            )
+        update = RULES["settled il" if settles else settings.rule](step)
         groups, end, loop = graph.topology.groups, update.end, update.loop
         sensory = [name for name, group in groups.items() if group.sensory]
         reports = result_reports(update.start, end, groups, sensory)
         for name, guess in update.start.guesses.items():
             reports["guess", name] = broadcast(guess, groups[name].size)
         accepted = update.finite * update.descended
-        reports.update(converged=0.0, finite=update.finite, accepted=accepted)
+        reports.update(
+            converged=0.0, finite=update.finite, accepted=accepted, unsettled=update.unsettled
+        )
         updates = optimizer.updates(update.learned) if learns else {}
-        return Relaxation(end, clamps.batch, reports, loop, updates=updates, trace=trace)
+        return Relaxation(
+            end, clamps.batch, reports, loop, updates=updates, trace=trace, path=update.path
+        )
 
     def _divergence(self, clamps: Clamps, inputs: Inputs) -> DivergenceError:
         """Relax the batch again, without learning, to see where it goes wrong."""
@@ -172,16 +216,3 @@ class Learner:
         self._batches, self._total_batches = int(batches), int(total)
         self._moments = {n: t.detach().clone() for n, t in state.items() if n != "progress"}
         self._plans = Plans()
-
-
-def _refuse_for_nudge(topology: Topology, rule: str) -> None:
-    """Dividing by `nudge` is sound only where all errors would vanish without the target."""
-    try:
-        defaults.refuse_for_zil(topology, f"{rule} with nudge")
-    except TopologyError as problem:
-        raise TopologyError(f"{str(problem).rpartition(';')[0]}; leave nudge out") from None
-    for error in topology.errors.values():
-        if error.learned:
-            raise UsageError(
-                f"nudge shrinks the errors, so the precision of '{error.group}' cannot be learned"
-            )

@@ -7,14 +7,15 @@ from typing import Any
 
 from torch import Tensor
 
-from pcgraph.defaults import TrainSettings, lr_scales
 from pcgraph.errors import UsageError
 from pcgraph.learning import gradients
+from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, absolute, if_less, sqrt, stored, where
 from pcgraph.plan.program import Carry
+from pcgraph.topology.order import shortcuts
 
 _SQUARE_DECAY = 0.999
 _LARGEST_WEIGHT = 1e30
@@ -44,7 +45,7 @@ class _Trained:
 
 
 def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Trained]:
-    scales = lr_scales(graph.topology, settings)
+    slowed = shortcuts(graph.topology) if settings.shortcut_lr_scale != 1 else ()
     trained: dict[Tensor, _Trained] = {}
     for term in graph.terms:
         for p in term.predictors:
@@ -53,7 +54,9 @@ def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Train
                 first = _Trained(name, [], 0.0, settings.weight_decay, p.lender or p)
                 entry = trained.setdefault(weight, first)
                 entry.gradients.append(partial(gradients.by_weight, term, p, number))
-                entry.lr_scale = max(entry.lr_scale, scales[p.edge])
+                usual = settings.shortcut_lr_scale if p.edge in slowed else 1.0
+                own = usual if p.edge.lr_scale is None else p.edge.lr_scale
+                entry.lr_scale = max(entry.lr_scale, own)
         if term.bias is not None:
             trained[term.bias] = _Trained(term.label, [partial(gradients.by_bias, term)])
         if term.log_precision is not None:

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcgraph import defaults
 from pcgraph.errors import ModelFileError, UsageError, unknown
 from pcgraph.model.initial import initial_weights
+from pcgraph.model.lesions import Cut
 from pcgraph.model.parameters import Parameter, Watcher, validate
 from pcgraph.model.predictors import PREDICTORS, Matrix, Predictor
 from pcgraph.model.predictors.torch_sparse import require_torch_sparse
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.runners import Plans, can_round
-from pcgraph.topology import Edge, Pattern, Topology
+from pcgraph.topology import Edge, Pattern, Topology, storage
 
 _log = logging.getLogger("pcgraph")
 _PRODUCTS = ("float32", "bfloat16")
@@ -31,10 +31,13 @@ Stored = Mapping[str, Tensor]
 class Circuit(torch.nn.Module):
     """A predictor for each edge, and the biases and learned precisions of the errors.
 
+    The topology must be resolved.
     `stored` is what `tensors()` gave, to be used in place of seeded masks and weights.
     """
 
     like: Tensor  # empty, of the network's type and on its device
+    fill: Tensor  # what each sensory neuron stands at while it is unknown
+    cuts: tuple[Cut, ...] = ()  # the connections that are lesioned
 
     @in_plain_torch
     def __init__(
@@ -49,7 +52,7 @@ class Circuit(torch.nn.Module):
         stored: Stored | None = None,
     ) -> None:
         super().__init__()
-        _check(topology, seed, dtype, backend, products)
+        _check(seed, dtype, backend, products)
         self.topology, self.seed = topology, int(seed)
         self.backend, self.products = backend, products
         self.plans, self._watcher = Plans(), Watcher()
@@ -60,39 +63,39 @@ class Circuit(torch.nn.Module):
 
         self.predictors = self._make_predictors(stored)
         self.edges = torch.nn.ModuleList(self.predictors.values())
-        biases = dict.fromkeys(defaults.biased_errors(topology), 0.0)
-        logs = {k: math.log(p) for k, p in self.precisions().items() if topology.errors[k].learned}
+        sensory = sum(group.size for group in topology.groups.values() if group.sensory)
+        self.register_buffer("fill", self.like.new_zeros(sensory))
+        biases = dict.fromkeys(storage.biased_errors(topology), 0.0)
+        logs = {k: math.log(e.precision or 1.0) for k, e in topology.errors.items() if e.learned}
         self._bias_numbers, self.biases = self._make_vectors(biases)
         self._precision_numbers, self.log_precisions = self._make_vectors(logs)
         if stored is not None:
             for name, vector in self.vectors().items():
-                vector.copy_(_stored(stored, name, len(vector)))
+                if name in stored or not name.startswith("fill/"):  # format 1 has no fills
+                    vector.copy_(_stored(stored, name, len(vector)))
         self.check_parameters()
 
     def _make_predictors(self, stored: Stored | None) -> dict[Edge, Predictor]:
         topology, lenders, itemsize = self.topology, self.topology.lenders, self.dtype.itemsize
         masks = {e: (stored or {}).get(f"mask/{e.name}") for e in topology.edges}
         counts = {e: k.numel() for e, k in masks.items() if k is not None and e.mask is not None}
-        storage = defaults.storage(topology, self.backend, itemsize, counts)
-        defaults.refuse_if_too_large(topology, storage.values(), itemsize)
-        shortcuts = defaults.shortcuts(topology)
-        # Tied weights begin at their normal size unless both of their edges are shortcuts.
-        shortcuts -= {lenders[edge] for edge in lenders if edge not in shortcuts}
+        choices = storage.storage(topology, self.backend, itemsize, counts)
+        storage.refuse_if_too_large(topology, choices.values(), itemsize)
 
         made: dict[Edge, Predictor] = {}
         for edge in (edge for edge in topology.edges if edge not in lenders):
-            made[edge] = predictor = PREDICTORS[storage[edge].kind](edge, topology).to(self.like)
+            made[edge] = predictor = PREDICTORS[choices[edge].kind](edge, topology).to(self.like)
             if isinstance(predictor, Matrix):
                 predictor.connect(self._pattern(predictor, masks[edge]))
             if edge.residual:
                 continue  # `check_parameters` sets its weights
             if stored is None:
-                first = initial_weights(predictor, topology, self.seed, shortcut=edge in shortcuts)
+                first = initial_weights(topology, edge, predictor.count, self.seed)
                 predictor.set_values(torch.from_numpy(first))
             else:
                 predictor.set_values(_stored(stored, f"weight/{edge.name}", predictor.count))
         for edge, lender in lenders.items():
-            kind = "tied" if edge.is_matrix else storage[lender].kind
+            kind = "tied" if edge.is_matrix else choices[lender].kind
             made[edge] = PREDICTORS[kind](edge, topology, made[lender])
         return {edge: made[edge] for edge in topology.edges}
 
@@ -126,9 +129,17 @@ class Circuit(torch.nn.Module):
         wanted = self.products == "bfloat16" and self.dtype == torch.float32
         return wanted and can_round(self.device)
 
-    def precisions(self, own: Mapping[str, float] | None = None) -> dict[tuple[str, str], float]:
-        """The fixed precision of each error, with a query's `own` in place of some."""
-        return defaults.precisions(self.topology, own)
+    def adopt(self, topology: Topology) -> None:
+        """Take on other precisions and settings. The groups and edges must be the same."""
+        self.topology, self._watcher = topology, Watcher()  # which makes all plans out of date
+
+    def fills(self) -> dict[str, Tensor]:
+        sensory = {name: g.size for name, g in self.topology.groups.items() if g.sensory}
+        return (
+            dict(zip(sensory, self.fill.split(list(sensory.values())), strict=True))
+            if sensory
+            else {}
+        )
 
     def bias(self, group: str, error: str) -> Tensor | None:
         number = self._bias_numbers.get((group, error))
@@ -139,11 +150,11 @@ class Circuit(torch.nn.Module):
         return None if number is None else self.log_precisions[number]
 
     def vectors(self) -> dict[str, Tensor]:
-        """Views of the biases and the learned precisions, under their names in a saved model."""
+        """Views of the biases, learned precisions and fills, under their names in a saved model."""
         vectors = {f"bias/{g}:{e}": self.biases[i].data for (g, e), i in self._bias_numbers.items()}
         for (group, error), number in self._precision_numbers.items():
             vectors[f"log_precision/{group}:{error}"] = self.log_precisions[number].data
-        return vectors
+        return vectors | {f"fill/{group}": fill for group, fill in self.fills().items()}
 
     def check_parameters(self) -> Hashable:
         """Catch up with what the user did to the parameters, or refuse it. Call before each use.
@@ -162,7 +173,7 @@ class Circuit(torch.nn.Module):
                 if edge.residual:
                     predictor.set_values(self.like.new_ones(predictor.count))
             self.note_update()
-        return self._watcher, torch.get_num_threads(), self.products
+        return self._watcher, torch.get_num_threads(), self.products, self.cuts, self.fill._version
 
     def note_update(self) -> None:
         """Record a change of the weights by the engine itself, which needs no check."""
@@ -219,7 +230,9 @@ class Circuit(torch.nn.Module):
     def get_precision(self, group: str, error: str | None = None) -> Tensor:
         """One for each neuron, whether it is learned or not."""
         own = self.topology.group(group)
-        fixed = {e: p for (g, e), p in self.precisions().items() if g == own.name}
+        fixed = {
+            e.name: e.precision or 1.0 for e in self.topology.errors.values() if e.group == own.name
+        }
         error = error or (next(iter(fixed)) if len(fixed) == 1 else "forward")
         if error not in fixed:
             raise UsageError(unknown(f"error of '{own.name}':", error, fixed))
@@ -278,15 +291,7 @@ def _stored(stored: Stored, name: str, count: int) -> Tensor:
     return stored[name]
 
 
-def _check(topology: Topology, seed: int, dtype: torch.dtype, backend: str, products: str) -> None:
-    if not isinstance(topology, Topology):
-        raise UsageError("a network needs a Topology, from pcgraph.parse or pcgraph.load")
-    for group in topology.groups.values():
-        if group.shape is None:
-            raise UsageError(
-                f"'{group.name}' has no shape: declare one, as in `sensory {group.name}[28, 28]`, "
-                f"or pass shapes={{'{group.name}': (28, 28)}} to parse or load"
-            )
+def _check(seed: int, dtype: torch.dtype, backend: str, products: str) -> None:
     if not isinstance(seed, Integral) or seed < 0:
         raise UsageError(f"seed must be a whole number that is at least 0, not {seed!r}")
     if dtype not in _DTYPES:

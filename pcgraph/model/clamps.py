@@ -11,7 +11,7 @@ from pcgraph.errors import DataError, UsageError
 from pcgraph.model.circuit import Circuit
 from pcgraph.topology import Group
 
-Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "start", group) -> [batch, size]
+Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "shown" | "start", group)
 
 
 class Clamps(NamedTuple):
@@ -24,6 +24,7 @@ class Clamps(NamedTuple):
     started: frozenset[str]  # the groups with given first values
     # For some `alike` groups, a range of neurons that holds all of the unknown ones.
     stretches: frozenset[tuple[str, range]] = frozenset()
+    hidden: frozenset[str] = frozenset()  # in training, the groups with a `shown` mask
 
 
 def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[Clamps, Inputs]:

@@ -14,16 +14,23 @@ from safetensors import SafetensorError, safe_open
 from pcgraph.errors import ModelFileError, TopologyError
 from pcgraph.system import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TRAINING = "#training/"  # begins the name of each tensor that only a checkpoint has
 # safetensors orders metadata at random, so one key makes equal models equal files.
 _KEY = "pcgraph"
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
+# An entry of the description that is longer than this is kept as a tensor, under this prefix.
+_LONGEST_ENTRY, _ENTRY = 1_000_000, "#description/"
 
 
 def write(path: Path, tensors: Mapping[str, torch.Tensor], description: Mapping[str, Any]) -> None:
     stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = json.loads(json.dumps({**description, "format_version": FORMAT_VERSION}))
+    header = {}
+    for key, value in {**description, "format_version": FORMAT_VERSION}.items():
+        if len(text := json.dumps(value)) > _LONGEST_ENTRY:
+            stored[_ENTRY + key] = torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8)
+        else:
+            header[key] = json.loads(text)
     header["checksum"] = _checksum(stored, header)
     files.write(path, safetensors.torch.save(stored, {_KEY: json.dumps(header)}))
 
@@ -42,6 +49,9 @@ def read(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
         raise ModelFileError(f"{path} is damaged: its header cannot be read ({error})") from error
     if description.pop("checksum", None) != _checksum(tensors, description):
         raise ModelFileError(f"{path} was altered or damaged: its checksum does not match")
+    with interpreting(path):
+        for name in [name for name in tensors if name.startswith(_ENTRY)]:
+            description[name.removeprefix(_ENTRY)] = json.loads(tensors.pop(name).numpy().tobytes())
     return tensors, description
 
 

@@ -17,7 +17,7 @@ from pcgraph.model.graph import Term
 from pcgraph.model.losses import Comparison
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.state import State, traced_once
-from pcgraph.plan.nodes import Value, is_zero
+from pcgraph.plan.nodes import Value, is_zero, where
 
 
 @traced_once
@@ -32,7 +32,8 @@ def mu_from(s: State, term: Term, predictors: Iterable[Predictor]) -> Value:
 
 
 def eps(s: State, term: Term) -> Value:
-    return s.x[term.group] - term.loss.prediction(mu(s, term))
+    error = s.x[term.group] - term.loss.prediction(mu(s, term)) - s.remainders.get(term, 0.0)
+    return where(s.taught.get(term.group, 1.0), error, 0.0)
 
 
 def comparison(s: State, term: Term) -> Comparison:
@@ -42,7 +43,9 @@ def comparison(s: State, term: Term) -> Comparison:
 
 def E(s: State, terms: Iterable[Term] | None = None) -> Value:
     """The energy of each sample, or the part of it that is due to `terms`."""
-    return sum((t.loss.E(comparison(s, t)) for t in terms or s.graph.terms), 0.0)
+    return sum(
+        (t.loss.E(comparison(s, t)) for t in (s.graph.terms if terms is None else terms)), 0.0
+    )
 
 
 def dE_dmu(s: State, term: Term) -> Value:

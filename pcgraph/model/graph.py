@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from pcgraph import defaults
 from pcgraph.model.activations import ACTIVATIONS, Activation, top_k
 from pcgraph.model.circuit import Circuit
+from pcgraph.model.lesions import Lesioned
 from pcgraph.model.losses import LOSSES, Activated, Loss
 from pcgraph.model.plugins import PluginLoss, plugin_activation
 from pcgraph.model.predictors import Predictor
+from pcgraph.model.products import Products
 from pcgraph.plan.nodes import Node, Value, sample_weight, stored, sum_samples
 from pcgraph.plan.products import call
 from pcgraph.topology import Error, Group
@@ -74,8 +75,14 @@ class EnergyGraph:
         """Whether `group` has one error and feeds nothing, so that, if free, it settles at `mu`."""
         return len(self.terms_of[group]) == 1 and not self.outgoing[group]
 
-    def sweep_order(self, cue: Collection[str], closed: Collection[str] = ()) -> list[str]:
-        return defaults.sweep_order(self.topology, cue, closed)
+    def products(self) -> Products:
+        """The edges' products, before any rewrite for speed."""
+        cuts, like = self.circuit.cuts, self.circuit.like
+        return Lesioned(Products(), self.topology, cuts, like) if cuts else Products()
+
+    def fill(self, group: str) -> Value:
+        fill = self.circuit.fills()[group]
+        return stored(fill) if fill.any() else 0.0
 
     def batch_mean(self, value: Value, size: int = 1) -> Value:
         return self.over_processes(sum_samples(value * self.sample_weight, size))
@@ -89,12 +96,16 @@ class EnergyGraph:
 def energy_graph(circuit: Circuit, precision: Mapping[str, float] | None = None) -> EnergyGraph:
     """A query's own `precision` replaces the circuit's, learned or not."""
     topology, groups, terms = circuit.topology, circuit.topology.groups, {}
-    # The precisions that the query replaces show up here as 0.
-    unchanged = circuit.precisions(dict.fromkeys(precision or (), 0.0))
-    for key, value in circuit.precisions(precision).items():
-        group, learned = groups[key[0]], circuit.log_precision(*key) if unchanged[key] else None
-        loss = _loss(topology.errors[key], group)
-        terms[key] = Term(*key, group.size, value, circuit.bias(*key), loss, learned)
+    replaced: dict[tuple[str, str], float] = {}
+    for name in sorted(precision or (), key=lambda name: "." in name):  # the narrower one wins
+        replaced |= dict.fromkeys(topology.errors_named(name), (precision or {})[name])
+    for key, error in topology.errors.items():
+        group, learned = (
+            groups[error.group],
+            None if key in replaced else circuit.log_precision(*key),
+        )
+        value = replaced.get(key, error.precision or 1.0)
+        terms[key] = Term(*key, group.size, value, circuit.bias(*key), _loss(error, group), learned)
     for edge, predictor in circuit.predictors.items():
         terms[edge.target, edge.error].predictors.append(predictor)
     activations = {n: top_k(_activation(g.activation), g.top_k, g.size) for n, g in groups.items()}

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from pcgraph.errors import TopologyError
 from pcgraph.model.activations import ACTIVATIONS, Activation
 from pcgraph.plan.nodes import (
     Node,
@@ -127,11 +126,6 @@ class CrossEntropy(_OfProbabilities):
     def __init__(self, group: Group, classes: int) -> None:
         super().__init__(group)
         self._classes = classes
-        if classes == 1:
-            raise TopologyError(
-                f"loss=cross_entropy is a softmax along the last axis, which in '{group.name}' has "
-                "one neuron; put the classes on the last axis"
-            )
 
     def _log_softmax(self, mu: Tensor) -> Tensor:
         return mu.unflatten(1, (-1, self._classes)).log_softmax(2).flatten(1)

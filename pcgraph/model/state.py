@@ -23,6 +23,9 @@ class State:
     nudged: Collection[str] = ()
     # The terms whose dE/dmu is dictated, as in backpropagation, and does not follow from `x`.
     imposed: Mapping[Term, Value] = field(default_factory=dict)
+    # In training from a settled state: 1 where a group's error counts; what each error begins at.
+    taught: Mapping[str, Value] = field(default_factory=dict)
+    remainders: Mapping[Term, Value] = field(default_factory=dict)
     traced: dict[Any, Value] = field(default_factory=dict, init=False)
 
     def at(self, x: Mapping[str, Value], **changes: Any) -> Self:

@@ -1,6 +1,6 @@
 """generate: clamp each class and read the input. The baseline is the mean of all inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,12 +29,13 @@ class Generate(Mode):
         """Items serve only for the score, so any will do, or none."""
         return items.trained or items.test
 
-    def adjust(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def adjust(self, settings: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         if settings.get("samples", 1) > 1:
-            if settings.setdefault("solver", "langevin") != "langevin":
-                raise UsageError(f"all samples would be alike under solver={settings['solver']}")
-            if settings.get("steps") == 0:  # only steps add noise
-                del settings["steps"]
+            if (solver := given.get("solver", "langevin")) != "langevin":
+                raise UsageError(f"all samples would be alike under solver={solver}")
+            if "steps" not in given and (settings["solver"] == "sweep" or not settings["steps"]):
+                del settings["steps"]  # they were not meant for noisy descent
+            settings["solver"] = "langevin"
         return settings
 
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:

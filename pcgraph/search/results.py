@@ -3,16 +3,18 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
 from pcgraph.data.predictions import as_cell
 from pcgraph.search.axes import Axes, Range, Value
 from pcgraph.search.metrics import sign
 from pcgraph.search.trials import Job, Trial
+from pcgraph.topology import Topology
 
 
 @dataclass(eq=False)
@@ -20,6 +22,8 @@ class Row:
     settings: dict[str, Value]
     trials: list[Trial]
     """One for each seed."""
+    decided: dict[str, Any] = field(default_factory=dict)
+    """The defaults that are not the same at all points of the sweep."""
 
     @classmethod
     def of(cls, jobs: list[Job], ended: Mapping[str, Trial]) -> "Row":
@@ -28,7 +32,7 @@ class Row:
     @property
     def columns(self) -> dict[str, Value]:
         """What describes the point, in the printed table and in results.csv."""
-        return {**self.settings, "parameters": self.parameters}
+        return {**self.settings, **self.decided, "parameters": self.parameters}
 
     @property
     def parameters(self) -> int:
@@ -51,6 +55,19 @@ class Row:
 
     def _values(self, metric: str) -> list[float]:
         return [trial.metrics[metric] for trial in self.trials]
+
+
+def note_decided(rows: Sequence[Row], resolved: Sequence[Topology]) -> None:
+    """Give each row the training defaults that followed from its settings."""
+    options = dict.fromkeys(
+        d.option for each in resolved for d in each.decisions if d.kind == "train"
+    )
+    for option in (
+        option for option in options if option not in ("cue", "order", "least_step_size")
+    ):
+        if len({each.train[option] for each in resolved if option in each.train}) > 1:
+            for row, topology in zip(rows, resolved, strict=True):
+                row.decided[f"train.{option}"] = topology.train.get(option, "")
 
 
 @dataclass

@@ -10,12 +10,13 @@ from typing import Any
 
 from pcgraph import defaults, language
 from pcgraph.data import Encoding
+from pcgraph.data.statistics import Statistics
 from pcgraph.errors import PCGraphError, TopologyError, UsageError
 from pcgraph.experiment.splits import training_data
 from pcgraph.modes import mode_of
 from pcgraph.search import metrics
 from pcgraph.search.axes import Axes, Range, Value, described, grid, listed, read_axes
-from pcgraph.search.results import Row, Sweep
+from pcgraph.search.results import Row, Sweep, note_decided
 from pcgraph.search.scheduler import Out, scheduling
 from pcgraph.search.trial_setup import TrialSetup, search_options
 from pcgraph.search.trials import Job, Trial
@@ -23,7 +24,7 @@ from pcgraph.search.tuning import Tuner
 from pcgraph.search.workers import choose_workers, import_extra
 from pcgraph.system import files
 from pcgraph.system.paths import is_saved_model
-from pcgraph.topology import Topology, options
+from pcgraph.topology import Topology, options, storage
 
 MOST_TRIALS = 20_000
 _BEST = "best.pct"
@@ -66,6 +67,9 @@ def sweep(
     modes, has_classes = setup.asked.asked_modes, encoding.classes is not None
     scores = scores or [f"{name}.{mode_of(bare, name).main_metric(has_classes)}" for name in modes]
 
+    statistics = Statistics.of(setup.train, encoding)
+    resolved = partial(defaults.resolve, fit=True, data=statistics)
+
     def jobs_at(settings: dict[str, Value]) -> list[Job]:
         topology = topology_at(settings, encoding.shapes)
         return [Job(topology, seed + offset, settings) for offset in range(seeds)]
@@ -73,7 +77,7 @@ def sweep(
     # Every value is tried on the file before anything is trained.
     one_by_one = ({**corner, key: value} for key, axis in axes.items() for value in listed(axis))
     points: Collection[list[Job]] = [*map(jobs_at, one_by_one if trials else grid(axes))]
-    need = max(defaults.memory_needed(jobs[0].topology, asked.backend) for jobs in points)
+    need = max(storage.memory_needed(resolved(jobs[0].topology), asked.backend) for jobs in points)
     identity = {"ranges or score": [repr(axes), scores[0]] if trials else None}
     with scheduling(choose_workers(setup, workers, ray, need), identity, out, resume) as scheduler:
         for earlier in scheduler.trials.values():
@@ -89,6 +93,7 @@ def sweep(
             metrics.require_metrics(trial, scores)
             report(trial, len(scheduler.trials), total)
         rows = [Row.of(jobs, scheduler.trials) for jobs in points]
+        note_decided(rows, [resolved(jobs[0].topology) for jobs in points])
         result = Sweep(axes, scores, rows, folder=scheduler.path)
         _conclude(result, setup, topology_at)
     return result
@@ -102,7 +107,8 @@ def _topology(
 ) -> Topology:
     try:
         if isinstance(source, Topology):
-            return language.parse(source.to_pct(), params={**params, **settings}, shapes=shapes)
+            text = defaults.unresolved(source).to_pct()
+            return language.parse(text, params={**params, **settings}, shapes=shapes, limited=False)
         return language.load(source, params={**params, **settings}, shapes=shapes)
     except TopologyError as error:
         if settings:

@@ -11,10 +11,10 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
 from pcgraph.errors import DivergenceError, UsageError
-from pcgraph.experiment.size import weights_and_biases
 from pcgraph.learning.history import Callback, Epoch
 from pcgraph.search.trial_setup import TrialSetup
 from pcgraph.topology import Topology, options
+from pcgraph.topology.storage import weights_and_biases
 
 if TYPE_CHECKING:
     from pcgraph.experiment.runner import Run

@@ -16,6 +16,7 @@ from pcgraph.solvers.gd import Descent
 from pcgraph.solvers.solver import Coordinates, Solver, SolverSettings
 from pcgraph.solvers.starts import Start
 from pcgraph.solvers.step_sizes import StepSizes
+from pcgraph.topology.order import sweep_order
 
 
 def epc(start: Start, settings: SolverSettings) -> Solver:
@@ -43,7 +44,9 @@ class Errors(Coordinates):
         super().__init__(start)
         graph = start.state.graph
         entered = {term.group for term in graph.terms if term.predictors}
-        order = graph.sweep_order({*start.cue, *(graph.sizes.keys() - entered)})
+        order = start.order or sweep_order(
+            graph.topology, {*start.cue, *(graph.sizes.keys() - entered)}
+        )
         self._parents: dict[str, tuple[Term, list[Predictor]]] = {}
         earlier = set(start.clamps.whole)
         for name in dict.fromkeys([*order, *self.moving]):

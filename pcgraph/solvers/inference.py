@@ -42,14 +42,17 @@ class _QueryPlan:
         self._topology, self.noise = circuit.topology, Noise(circuit)
         read = [self._topology.group(name).name for name in settings.read or self._topology.groups]
         graph = energy_graph(circuit, dict(settings.precision))
-        start = begin(graph, clamps, settings.start, clamps.whole | clamps.partial)
+        # The solver `sweep` makes its own first sweep.
+        how = "zeros" if settings.start == settings.solver == "sweep" else settings.start
+        start = begin(graph, clamps, how, clamps.whole | clamps.partial)
         asked = SolverSettings(
             settings.steps,
             None if isinstance(settings.step_size, str) else settings.step_size,
             self.noise,
             settings.temperature,
             settings.tolerance,
-            gram=not settings.trace,  # a trace needs every error at every step
+            # A trace needs every error at every step, and that rewrite knows of no lesion.
+            gram=not (settings.trace or circuit.cuts),
             leaves=True,
         )
         solver = make_solver(settings.solver, start, asked)

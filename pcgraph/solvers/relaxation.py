@@ -1,6 +1,6 @@
 """What queries and training share: running the stages, reporting, and naming a failure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -52,6 +52,7 @@ class Relaxation:
 
     `end` is a function of the loop's carry, so with `trace` it gives the energies at each step.
     `updates` are new values of stored tensors. `stop` ends the loop once it is 1 for all samples.
+    A `path` of states is traced in place of the loop's steps.
     """
 
     def __init__(
@@ -64,29 +65,39 @@ class Relaxation:
         updates: Mapping[Node, Value] | None = None,
         stop: Value | None = None,
         trace: bool = False,
+        path: Sequence[State] = (),
     ) -> None:
-        energies = {term.label: E(end, [term]) for term in end.graph.terms} if trace else {}
-        step_reports = energies if stop is None else {"stop": stop, **energies}
-        self._labels = list(energies)
+        terms = end.graph.terms if trace else []
+        self._labels, self._path = [term.label for term in terms], range(len(path) or 1)
+        energies = {
+            (term.label, number): E(state, [term])
+            for number, state in enumerate(path or [end])
+            for term in terms
+        }
+        self._traces_loop = trace and not path
+        step_reports: dict[Any, Value] = {**energies} if self._traces_loop else {}
+        step_reports |= {} if stop is None else {"stop": stop}
         self._remaining = loop.remaining if loop else 0
-        self._stride = 1 if trace else _LONGEST_RUN if stop is None else _STEPS_BETWEEN_CHECKS
+        self._stride = _LONGEST_RUN if stop is None else _STEPS_BETWEEN_CHECKS
         stages = assemble({**reports, **energies}, updates, loop, step_reports)
         self._runner = Runner(stages, batch, end.graph.circuit.like)
 
-    def run(self, inputs: Inputs) -> tuple[Mapping[Any, Tensor], int, dict[str, Tensor]]:
-        """The reports, the number of steps left out, and the trace."""
-        history, left = [], self._remaining
+    def run(
+        self, inputs: Inputs, steps: int | None = None
+    ) -> tuple[Mapping[Any, Tensor], int, dict[str, Tensor]]:
+        """The reports, the number of steps left out, and the trace. `steps` shortens the loop."""
+        history, left = [], self._remaining if steps is None else min(steps, self._remaining)
         reports = self._runner.run(0, 1, inputs)
         while left:
-            times = min(left, self._stride)
+            times = 1 if self._traces_loop else min(left, self._stride)
             reports, left = self._runner.run(1, times, inputs), left - times
-            if self._labels:
-                history.append([reports[label].mean() for label in self._labels])
+            if self._traces_loop:
+                history.append([reports[label, 0].mean() for label in self._labels])
             if "stop" in reports and reports["stop"].all():
                 break
         if self._remaining:
             reports = self._runner.run(2, 1, inputs)
-        history.append([reports[label].mean() for label in self._labels])
+        history += [[reports[label, n].mean() for label in self._labels] for n in self._path]
         trace = dict(zip(self._labels, map(torch.stack, zip(*history, strict=True)), strict=True))
         return reports, left, trace
 

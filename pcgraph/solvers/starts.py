@@ -1,6 +1,6 @@
 """Where a relaxation begins."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,11 @@ from pcgraph.model.clamps import Clamps
 from pcgraph.model.energy import mu_from, readout
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.initial import generator
-from pcgraph.model.products import Products
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, given, stored, where
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
 from pcgraph.solvers.rewrites.stretches import Stretches
+from pcgraph.topology.order import sweep_order
 
 # Standard deviations: of the `random` start, and for a group that a sweep cannot reach.
 _RANDOM, _UNREACHED = 0.1, 0.01
@@ -26,6 +26,7 @@ class Start:
     known: dict[str, Node]  # 1 where a partly clamped group is clamped
     guesses: dict[str, Value]  # what the sweep predicted for the clamped groups outside the cue
     cue: Collection[str]
+    order: Sequence[str] = ()  # of the latent groups, if the state was reached by settling
 
     @property
     def movable(self) -> list[str]:
@@ -51,7 +52,7 @@ def begin(
     known = {name: given(("known", name), sizes[name]) for name in sorted(clamps.partial)}
     shown = {name: given(("value", name), size) for name, size in sizes.items()}
     x: dict[str, Value] = {}
-    products = Products()
+    products = graph.products()
     if clamps.stretches:
         products = Stretches(products, graph, dict(clamps.stretches), shown)
     # The anchor is `x` itself, which is filled below. It holds only while the weights stand still.
@@ -60,7 +61,7 @@ def begin(
     start = Start(State(graph, x, graph.weights, products, flags), clamps, known, {}, cue)
 
     sources = {*cue, *clamps.started}
-    order = graph.sweep_order(sources, flags.keys() - sources) if how == "sweep" else []
+    order = sweep_order(graph.topology, sources, flags.keys() - sources) if how == "sweep" else []
     reached = {*order, *flags}
     for name, size in sizes.items():
         free: Value = 0.0

@@ -16,7 +16,6 @@ from pcgraph.model.energy import dE_dx, dE_dx_through_edges
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.initial import generator
 from pcgraph.model.losses import Activated
-from pcgraph.model.products import Products
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value, given, maximum, sqrt, stored, sum_neurons
 from pcgraph.plan.program import Carry, Loop, assemble
@@ -79,7 +78,7 @@ class Curvature(StepSizes):
         # A free group that does not move sits at its prediction, so its error stays zero.
         leaves = set(self._start.movable).difference(moving, self._start.known)
         silent = {term: 0.0 for term in graph.terms if term.group in leaves}
-        products = with_bfloat16(Products(), graph, anchor=None)
+        products = with_bfloat16(graph.products(), graph, anchor=None)
         origin = State(graph, dict.fromkeys(sizes, 0.0), graph.weights, products, imposed=silent)
         factors = dict.fromkeys(moving, 1.0) | self._inverse_diagonal(origin)
 

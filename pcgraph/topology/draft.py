@@ -155,7 +155,7 @@ class Draft:
             values = self.mistakes.checked("error", options)
             if (precision := values.get("precision")) is not None:
                 number = None if isinstance(precision, str) else precision
-                values.update(precision=number, learned=precision == "learned")
+                values = {"learned": precision == "learned", **values, "precision": number}
             if not options:
                 self.mistakes.add(name, "an `error` line needs an option, such as (precision=1)")
             if any((name, owner, key) in seen for key in values):
@@ -195,7 +195,7 @@ class Draft:
     ) -> dict[str, Any]:
         values = self.mistakes.checked("train" if mode is None else "mode", options)
         for key, _, where in options:
-            if key in ("cue", "clamp", "read") and key in values:
+            if key in ("cue", "order", "clamp", "read") and key in values:
                 values[key] = self._named_groups(values[key], where)
         for key in values.get("precision", ()):
             (name, _, owner), where = key.partition("."), option_at(options, f"precision.{key}")
@@ -237,8 +237,10 @@ def _check_error(error: Error, group: Group) -> None:
         raise TopologyError(f"{what} makes its own prediction, so it takes no activation=")
     if group.range != Group.range:
         raise TopologyError(f"{what} compares probabilities, so its range must be [0, 1]")
-    if error.loss == "cross_entropy" and group.shape and group.size == 1:
+    if error.loss != "bernoulli" and group.shape and group.size == 1:
         raise TopologyError(f"{what} has only one neuron to choose from; use loss=bernoulli")
+    if error.loss == "cross_entropy" and group.shape and group.shape[-1] == 1:
+        raise TopologyError(f"{what} is a softmax along the last axis, which has only one neuron")
 
 
 def _checked_shape(kind: str, item: Declared) -> Shape | None:

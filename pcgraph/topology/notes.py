@@ -6,10 +6,12 @@ from typing import Any
 from pcgraph.topology.parts import Edge
 
 _OF_RELAXING = ("steps", "step_size", "state_momentum", "start", "solver", "nudge", "centred")
+_OF_SETTLING = ("order", "guess_weight", "settle_tolerance")
 # (option, its value) -> the options that it leaves unused
 _UNUSED_WITH = {
     ("rule", "zil"): _OF_RELAXING,
     ("rule", "backprop"): _OF_RELAXING,
+    ("settle", 0): _OF_SETTLING,
     ("optimizer", "sgd"): ("eps",),
 }
 _UNUSED_IN_MODE = {

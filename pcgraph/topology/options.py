@@ -24,7 +24,7 @@ KEYWORDS = (
     *("assembly", "prune", "tune", "error", "train", "mode"),
 )
 ACTIVATIONS = ("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "hardtanh")
-LOSSES = ("squared", "cross_entropy", "bernoulli")
+LOSSES = ("squared", "cross_entropy", "flat_cross_entropy", "bernoulli")
 CONNECTS = ("dense", "one_to_one", "local", "conv")
 # What users have registered, by option and then by name.
 PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}}
@@ -234,6 +234,8 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
     },
     "error": {
         "precision": number(above=0, words=("auto", "learned")),
+        "learned": flag,
+        "query_precision": _positive,
         "loss": _word_or_plugin("loss", LOSSES),
         "activation": _activation,
     },
@@ -245,9 +247,15 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "centred": flag,
         "steps": _natural,
         "step_size": _step_size,
+        "least_step_size": _positive,
         "state_momentum": number(0, below=1),
         "start": _start,
         "cue": _names,
+        "settle": _natural,
+        "order": _names,
+        "guess_weight": number(0, 1),
+        "settle_tolerance": _positive,
+        "hide": number(0, 1),
         "optimizer": word("sgd", "adam", "adamw"),
         "lr": number(0),
         "shortcut_lr_scale": number(0),
@@ -263,7 +271,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "clamp": _names,
         "read": _names,
         "start": _start,
-        "solver": word("gd", "cg", "epc", "langevin"),
+        "solver": word("gd", "cg", "epc", "langevin", "sweep"),
         "temperature": _positive,
         "seed": _natural,
         "steps": _natural,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology.entries import Side
@@ -67,7 +68,7 @@ class Edge:
     connect: str = "dense"
     init: str | float | None = None
     scale: float = 1.0
-    lr_scale: float = 1.0
+    lr_scale: float | None = None
     self_loops: bool = False
     radius: int = 1
     kernel: Span = 3
@@ -117,4 +118,21 @@ class Error:
     precision: float | None = None
     loss: str = "squared"
     activation: str = "identity"  # applied after the sum
-    learned: bool = False  # whether training adjusts the precision, starting from `auto`
+    learned: bool = False  # whether training adjusts the precision, starting from `precision`
+    query_precision: float | None = None  # replaces `precision` in a query that infers the input
+
+    @property
+    def label(self) -> str:
+        return f"{self.group}:{self.name}"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Why an option that the file leaves open has its value."""
+
+    kind: str  # edge, error, train or mode
+    owners: tuple[str, ...]  # the errors by their labels, or the modes
+    option: str
+    reason: str
+    follows: bool = False  # whether it depends on another setting that the user gave
+    written: Any = None  # what the file had, if a keyword replaced that

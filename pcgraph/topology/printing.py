@@ -10,10 +10,11 @@ from pcgraph.topology.masks import OMITTED, Mask
 from pcgraph.topology.names import escaped
 from pcgraph.topology.options import OPTIONS
 from pcgraph.topology.packing import pack
-from pcgraph.topology.parts import BACKWARD, FORWARD, Edge, EdgeKey, Error, Group
+from pcgraph.topology.parts import BACKWARD, FORWARD, Decision, Edge, EdgeKey, Error, Group
 from pcgraph.topology.regions import WHOLE, Block, region_text
 from pcgraph.topology.structure import Structure
 
+_NAMED_OWNERS, _OPTIONS_A_LINE = 6, 4
 _LISTED_NAMES = 1000  # more are packed: nobody reads them, and they would be slow to parse
 _DEFAULTS: dict[type, dict[str, Any]] = {
     Group: {f.name: f.default for f in fields(Group) if f.name in OPTIONS["group"]},
@@ -21,17 +22,46 @@ _DEFAULTS: dict[type, dict[str, Any]] = {
 }
 
 
-def to_pct(topology: Structure, masks: bool) -> str:
+def to_pct(topology: Structure, masks: bool, reasons: bool = False) -> str:
     if not masks:
         omitted = Mask(OMITTED)
         edges = [
             replace(e, mask=omitted) if e.mask and e.mask.embedded else e for e in topology.edges
         ]
         topology = replace(topology, edges=tuple(edges))
-    settings = [f"train{_options_text(topology.train)}"] if topology.train else []
-    settings += [f"mode {name}{_options_text(values)}" for name, values in topology.modes.items()]
-    sections = [_group_lines(topology), [*_edge_lines(topology), *_error_lines(topology)], settings]
-    return "\n".join("\n".join(lines) + "\n" for lines in sections if lines)
+    decisions = topology.decisions if reasons else ()
+    settings = [_setting("train", "", topology.train, decisions)] if topology.train else []
+    settings += [_setting("mode", name, line, decisions) for name, line in topology.modes.items()]
+    wiring = [*_remarks("edge", decisions), *_edge_lines(topology)]
+    errors = [*_remarks("error", decisions), *_error_lines(topology)]
+    sections = [_group_lines(topology), *([wiring, errors] if reasons else [wiring + errors])]
+    return "\n".join("\n".join(lines) + "\n" for lines in [*sections, settings] if lines)
+
+
+def _remarks(kind: str, decisions: Sequence[Decision]) -> Iterator[str]:
+    for decision in (each for each in decisions if each.kind == kind):
+        named, more = decision.owners[:_NAMED_OWNERS], len(decision.owners) - _NAMED_OWNERS
+        owners = f" of {', '.join(named)}" * bool(named) + f" and {more:,} more" * (more > 0)
+        yield f"# {decision.option}{owners}: {decision.reason}"
+
+
+def _setting(kind: str, name: str, line: Mapping[str, Any], decisions: Sequence[Decision]) -> str:
+    """A `train` or `mode` statement. If there are reasons, each has a line with its options."""
+    head = f"{kind} {name}".strip()
+    own = (each for each in decisions if each.kind == kind and (not name or name in each.owners))
+    reasons = {decision.option: decision.reason for decision in own}
+    if not reasons:
+        return head + _options_text(line)
+    by_reason: dict[str, dict[str, Any]] = {}
+    for option, value in line.items():
+        by_reason.setdefault(reasons.get(option, "as written"), {})[option] = value
+    rows = []
+    for why, options in by_reason.items():
+        items = list(options.items())
+        for first in range(0, len(items), _OPTIONS_A_LINE):
+            text = _options_text(dict(items[first : first + _OPTIONS_A_LINE]))
+            rows.append(f"    {text[2:-1]},  # {why}\n")
+    return f"{head} (\n{''.join(rows)})"
 
 
 def value_text(value: Any) -> str:
@@ -238,15 +268,18 @@ def _error_lines(topology: Structure) -> Iterator[str]:
         common = {}
         for key, default in usual.items():
             ((value, times),) = Counter(own[key] for own in groups.values()).most_common(1)
-            if value != default and 2 * times > len(groups):
+            # A narrower line cannot unset an option, so a wide one must not set it for them.
+            all_have_it = all(own[key] is not None for own in groups.values())
+            if value != default and 2 * times > len(groups) and all_have_it:
                 common[key] = value
         if common:
             yield f"error {name}{_options_text(common)}"
         for group, options in groups.items():
             if own := {k: v for k, v in options.items() if v != (usual | common)[k]}:
+                if "precision" in own and options["learned"]:  # or that number would fix it
+                    own["learned"] = True
                 yield f"error {name} of {group}{_options_text(own)}"
 
 
 def _error_options(error: Error) -> dict[str, Any]:
-    options = {key: getattr(error, key) for key in OPTIONS["error"]}
-    return options | {"precision": "learned" if error.learned else error.precision or "auto"}
+    return {key: getattr(error, key) for key in OPTIONS["error"]}

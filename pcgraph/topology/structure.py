@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from pcgraph.errors import TopologyError
+from pcgraph.errors import TopologyError, unknown
 from pcgraph.topology.connectivity import Connectivity
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import members, select_edge, stacks_of
 from pcgraph.topology.masks import Mask, known_names
 from pcgraph.topology.names import check_known
 from pcgraph.topology.options import PLUGINS, count
-from pcgraph.topology.parts import Edge, Error, Group
+from pcgraph.topology.parts import Decision, Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.ties import ties
 
@@ -44,8 +45,8 @@ class Structure:
     """A `Topology` without its conversions to and from text, graphs and pictures.
 
     Edges are sorted by source and target, so two texts that describe one network give equal
-    topologies. `train` and `modes` hold only what was given. `notes` names the options that
-    were given but have no effect in this network.
+    topologies. `notes` names the options that were given but have no effect in this network.
+    Until the topology is resolved, it holds only what was given, and has no `decisions`.
     """
 
     groups: Mapping[str, Group]
@@ -54,6 +55,7 @@ class Structure:
     train: Mapping[str, Any] = field(default_factory=dict)
     modes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    decisions: tuple[Decision, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("groups", "errors", "train", "modes"):
@@ -159,6 +161,31 @@ class Structure:
         except TopologyError:
             # The mask of a saved model may be gone, so give an upper bound.
             return round(self._connectivity(replace(edge, mask=None)).expected_count())
+
+    def fans(self, edge: Edge) -> tuple[float, float]:
+        """How many connections enter a target neuron, and leave a source neuron, on average."""
+        source, target = self.groups[edge.source], self.groups[edge.target]
+        if edge.connect == "conv":
+            conv = Convolution.of(edge, source.known_shape, target.known_shape)
+            weights = prod(conv.weight_shape)
+            fans = weights / conv.coarse[2], weights / conv.fine[2] / prod(conv.stride)
+            return fans[::-1] if conv.transposed else fans
+        connections = self.connection_count(edge) if edge.is_matrix else source.size * target.size
+        return max(connections / target.size, 1), max(connections / source.size, 1)
+
+    @cached_property
+    def predicted(self) -> frozenset[str]:
+        """The groups that an edge enters."""
+        return frozenset(edge.target for edge in self.edges)
+
+    def errors_named(self, key: str) -> list[tuple[str, str]]:
+        """`key` is an error's name or, for that of one group or stack, `ERROR.GROUP`."""
+        error, _, owner = key.partition(".")
+        groups = members(owner, self.groups, self.stacks) if owner else self.groups
+        if found := [(group, error) for group in groups if (group, error) in self.errors]:
+            return found
+        present = (name for group, name in self.errors if group in groups)
+        raise TopologyError(unknown(f"error of '{owner}'," if owner else "error", error, present))
 
     @cached_property
     def spans(self) -> Mapping[str, range]:

@@ -19,13 +19,13 @@ class Topology(Structure):
     def of(cls, structure: Structure) -> Self:
         return cls(*(getattr(structure, field.name) for field in fields(structure)))
 
-    def to_pct(self, *, masks: bool = True) -> str:
+    def to_pct(self, *, masks: bool = True, reasons: bool = False) -> str:
         """The text that parses back to this topology, with its params worked out.
 
         `masks=False` writes a placeholder for each mask from memory. That suits a saved model,
-        which holds the connections as tensors.
+        which holds the connections as tensors. `reasons` adds a comment on each decided option.
         """
-        return printing.to_pct(self, masks)
+        return printing.to_pct(self, masks, reasons)
 
     __str__ = to_pct
 

@@ -31,9 +31,9 @@ def train(case, peers=None, **fit):
 
 def bytes_of_a_batch(peers, **settings):
     trainer = pcgraph.Trainer(network(FEED_FORWARD), peers=peers, **settings)
-    before = peers.bytes_reduced
+    before = peers.bytes_pooled
     trainer.step({"image": torch.rand(4, 6, 6), "label": torch.rand(4, 3)})
-    return peers.bytes_reduced - before
+    return peers.bytes_pooled - before
 
 
 if __name__ == "__main__":

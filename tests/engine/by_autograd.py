@@ -5,8 +5,6 @@ from itertools import chain
 import torch
 from torch.nn import functional
 
-from pcgraph import defaults
-
 ACTIVATIONS = {
     "identity": lambda x: x,
     "relu": torch.relu,
@@ -22,8 +20,8 @@ class Reference:
     def __init__(self, circuit, precision=None):
         self.topology = topology = circuit.topology
         self.precisions = {
-            key: (precision or {}).get(key[1], own)
-            for key, own in defaults.precisions(topology).items()
+            key: (precision or {}).get(key[1], error.precision)
+            for key, error in topology.errors.items()
         }
         self.masks = {
             edge: torch.from_numpy(topology.pattern(edge, circuit.seed).dense()).double()

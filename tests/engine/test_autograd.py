@@ -5,9 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcgraph import parse
-from pcgraph.learning.learner import Learner
-from pcgraph.model.circuit import Circuit
+from pcgraph import Network, Trainer, parse
 from pcgraph.solvers.inference import infer
 from pcgraph.strategies import topologies
 from tests.engine.by_autograd import Reference, random_values, with_random_biases
@@ -16,7 +14,7 @@ EXACT = {"rtol": 1e-9, "atol": 1e-9}
 
 
 def circuit_of(topology):
-    return with_random_biases(Circuit(topology, dtype=torch.float64))
+    return with_random_biases(Network(topology, dtype=torch.float64))
 
 
 def assert_values(result, expected):
@@ -54,7 +52,7 @@ def test_updates_equal_autograd_and_torch_optimizers(topology, rule, steps, opti
     settings["shortcut_lr_scale"] = 1
     adaptive = {} if optimizer == "sgd" else {"eps": 1e-4}
     relaxing = {"steps": steps, "step_size": 0.1, "start": "zeros", "state_momentum": momentum}
-    learner = Learner(net, rule=rule, **settings, **adaptive, **relaxing)
+    learner = Trainer(net, rule=rule, **settings, **adaptive, **relaxing)
 
     groups = [
         {"params": [weight], "lr": 0.01 * edge.lr_scale, "weight_decay": 0.1}
@@ -108,7 +106,7 @@ def test_zil_equals_backpropagation(topology):
     reference = Reference(net)
     batch = random_values(topology, 5, names=["g0", topology.label])
 
-    Learner(net, rule="zil", optimizer="sgd", lr=0.1).step(batch)
+    Trainer(net, rule="zil", optimizer="sgd", lr=0.1).step(batch)
 
     x = {"g0": batch["g0"]}
     for name in list(topology.groups)[1:]:

@@ -3,9 +3,7 @@ import math
 import pytest
 import torch
 
-from pcgraph import DivergenceError, ModelFileError, UsageError, parse
-from pcgraph.learning.learner import Learner
-from pcgraph.model.circuit import Circuit
+from pcgraph import DivergenceError, ModelFileError, Network, Trainer, UsageError, parse
 from tests.engine.by_autograd import random_values
 
 CHAIN = "sensory x[6], y[3]\nlayers h[8] * 2\nx -> h -> y\n"
@@ -13,8 +11,8 @@ ASSEMBLY = "sensory x[6], y[3]\nneurons p[30]\nassembly x, y, p (density=0.2)\n"
 
 
 def setting(text, backend="auto", **keywords):
-    net = Circuit(parse(text), backend=backend)
-    return net, Learner(net, **keywords), random_values(net.topology, 8, names=["x", "y"])
+    net = Network(parse(text), backend=backend)
+    return net, Trainer(net, **keywords), random_values(net.topology, 8, names=["x", "y"])
 
 
 def assert_same(found, expected):
@@ -29,7 +27,7 @@ def test_a_divergence_stops_before_the_weights():
     ):
         learner.step(batch)
     assert_same(net.tensors(), before)
-    assert Learner(net).step(batch).energy.isfinite().all()
+    assert Trainer(net).step(batch).energy.isfinite().all()
 
 
 @pytest.mark.parametrize("rule", ["il", "cpc", "zil"])
@@ -92,8 +90,8 @@ def test_tensors_and_state_carry_a_run_on_bit_for_bit():
     net, learner, batch = setting(ASSEMBLY)
     learner.begin(6)
     learner.step(batch)
-    twin = Circuit(net.topology, stored=net.tensors())
-    other = Learner(twin)
+    twin = Network(net.topology, stored=net.tensors())
+    other = Trainer(twin)
     other.load_state(learner.state())
     for each in (learner, other, learner, other):
         each.step(batch)
@@ -101,15 +99,15 @@ def test_tensors_and_state_carry_a_run_on_bit_for_bit():
 
 
 def test_adding_an_edge_changes_no_other():
-    small, large = (Circuit(parse(CHAIN + more), seed=3) for more in ("", "x -> h.2"))
+    small, large = (Network(parse(CHAIN + more), seed=3) for more in ("", "x -> h.2"))
     assert_same(small.get_weight("h.1", "h.2"), large.get_weight("h.1", "h.2"))
 
 
 @pytest.mark.parametrize("keys", [[5, 3], [0, 900], [-1]])
 def test_a_stored_mask_must_fit(keys):
-    net = Circuit(parse(ASSEMBLY))
+    net = Network(parse(ASSEMBLY))
     with pytest.raises(ModelFileError, match="bad mask for 'p -> p:forward'"):
-        Circuit(net.topology, stored={**net.tensors(), "mask/p -> p:forward": torch.tensor(keys)})
+        Network(net.topology, stored={**net.tensors(), "mask/p -> p:forward": torch.tensor(keys)})
 
 
 @pytest.mark.parametrize(
@@ -123,7 +121,7 @@ def test_zil_refuses_by_name(more, message):
 
 def test_a_network_too_large_for_memory_is_refused_with_its_estimate():
     with pytest.raises(UsageError, match=r"needs about [\d,.]+ GB"):
-        Circuit(parse("sensory x[2000000], y[2000000]\nx -> y"))
+        Network(parse("sensory x[2000000], y[2000000]\nx -> y"))
 
 
 def test_jitter_near_zero_energy_is_no_rise():

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 import pcgraph
-from pcgraph.learning.learner import Learner
+from pcgraph import Network, Trainer
 from pcgraph.model.autograd import derivative
-from pcgraph.model.circuit import Circuit
 from pcgraph.model.predictors import PREDICTORS, Predictor
 from pcgraph.plan.products import call
 from pcgraph.solvers.inference import infer
@@ -55,7 +54,7 @@ class Gate(Predictor):
 @pytest.fixture
 def gated(monkeypatch):
     monkeypatch.setitem(PREDICTORS, "own", Gate)
-    return Circuit(pcgraph.parse(GATED), dtype=torch.float64)
+    return Network(pcgraph.parse(GATED), dtype=torch.float64)
 
 
 @pytest.mark.parametrize("solver", ["gd", "epc"])
@@ -83,7 +82,7 @@ def test_a_predictor_with_two_sources_and_two_weights_equals_autograd(gated, sol
     gradients = torch.autograd.grad(energy(x) / 3, weights)
 
     settings = {"solver": solver, "start": "zeros", "steps": 3, "step_size": 0.2}
-    result = Learner(gated, optimizer="sgd", lr=0.5, **settings).step(batch)
+    result = Trainer(gated, optimizer="sgd", lr=0.5, **settings).step(batch)
 
     torch.testing.assert_close(result.values, batch | x, **EXACT)
     for found, before, gradient in zip(gated.edges.parameters(), weights, gradients, strict=True):
@@ -93,8 +92,8 @@ def test_a_predictor_with_two_sources_and_two_weights_equals_autograd(gated, sol
 
 def test_a_predictor_with_two_weights_is_searched_through_and_stored(gated):
     batch = data(gated, names=["x", "y"])
-    Learner(gated).step(batch)
-    twin = Circuit(gated.topology, dtype=torch.float64, stored=gated.tensors())
+    Trainer(gated).step(batch)
+    twin = Network(gated.topology, dtype=torch.float64, stored=gated.tensors())
     searched = infer(twin, batch, tolerance=1e-14).values
     descended = infer(gated, batch, solver="gd", steps=200, step_size=0.3).values
     torch.testing.assert_close(searched, descended, rtol=1e-5, atol=1e-5)
@@ -115,7 +114,7 @@ def test_cross_entropy_is_a_choice_in_each_row():
 def test_flat_cross_entropy_is_one_choice_however_the_group_is_shaped():
     flat, topology = network(ROWS.replace("5, 3", "15")), pcgraph.parse(ROWS)
     errors = {key: replace(e, loss="flat_cross_entropy") for key, e in topology.errors.items()}
-    net = Circuit(replace(topology, errors=errors), dtype=torch.float64, stored=flat.tensors())
+    net = Network(replace(topology, errors=errors), dtype=torch.float64, stored=flat.tensors())
     batch = data(flat)
     expected = Oracle(flat).energy(batch, {"y": True}).detach()
     torch.testing.assert_close(infer(net, batch).energy, expected)

@@ -6,8 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pcgraph import DivergenceError, UsageError, parse
-from pcgraph.model.circuit import Circuit
+from pcgraph import DivergenceError, Network, UsageError, parse
 from pcgraph.solvers.inference import infer
 from pcgraph.strategies import topologies
 from tests.engine.by_autograd import Reference, random_values, with_random_biases
@@ -16,7 +15,7 @@ BIDIRECTIONAL = "sensory x[6], y[3]\nlayers h[5] * 2 (activation={})\nbidirectio
 
 
 def circuit_of(text, dtype=torch.float64):
-    return with_random_biases(Circuit(parse(text), dtype=dtype))
+    return with_random_biases(Network(parse(text), dtype=dtype))
 
 
 def linear_equilibrium(reference, x, free):
@@ -65,7 +64,7 @@ def test_default_solver_reaches_the_closed_form(text, start):
 @settings(max_examples=25)
 @given(topologies(), st.sampled_from(["sweep", "random"]), st.sampled_from(["cg", "gd"]))
 def test_a_sample_is_the_same_alone_and_in_a_batch(topology, start, solver):
-    net = with_random_biases(Circuit(topology, dtype=torch.float64))
+    net = with_random_biases(Network(topology, dtype=torch.float64))
     x = random_values(topology, 4, names=["x"])["x"]
     known = x > -0.5
 

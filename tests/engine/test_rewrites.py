@@ -6,9 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pcgraph import parse
-from pcgraph.learning.learner import Learner
-from pcgraph.model.circuit import Circuit
+from pcgraph import Network, Trainer, parse
 from pcgraph.plan import ops
 from pcgraph.solvers import inference, relaxation
 from pcgraph.solvers.inference import infer
@@ -22,7 +20,7 @@ DESCENT = {"solver": "gd", "steps": 12, "step_size": 0.1}
 
 
 def circuit_of(text, **options):
-    return with_random_biases(Circuit(parse(text), **options))
+    return with_random_biases(Network(parse(text), **options))
 
 
 @contextmanager
@@ -180,7 +178,7 @@ def test_gram_in_training(kind):
     known = dict.fromkeys(batch, True)
     oracle.learn(by_autograd(net, zeros | batch, known), known, 0.1)
     with recorded() as stages:
-        Learner(net, optimizer="sgd", lr=0.1, start="zeros", **DESCENT).step(batch)
+        Trainer(net, optimizer="sgd", lr=0.1, start="zeros", **DESCENT).step(batch)
     oracle.assert_parameters_of(net)
     assert uses(stages, ops.GRAM)
 
@@ -208,7 +206,7 @@ def test_leaves_are_not_searched_and_end_where_descent_takes_them(solver, into_l
 def update_of(text, **options):
     net = circuit_of(text, **options)
     before, batch = net.tensors(), random_values(net.topology, 8, names=["x", "y"])
-    Learner(net, optimizer="sgd", lr=10, steps=4, step_size=0.1).step(batch)
+    Trainer(net, optimizer="sgd", lr=10, steps=4, step_size=0.1).step(batch)
     return [(t - before[name]).double() for name, t in net.tensors().items() if "weight" in name]
 
 

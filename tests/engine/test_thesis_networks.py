@@ -6,9 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcgraph import parse
-from pcgraph.learning.learner import Learner
-from pcgraph.model.circuit import Circuit
+from pcgraph import Network, Trainer, parse
 from tests.engine import by_hand
 
 GAMMA, ALPHA = 0.1, 0.05
@@ -36,11 +34,11 @@ def chain(count):
 
 def train(text, weights, x, y, rule, steps, start, seed=0):
     topology = parse(text + "\nerror forward (precision=1)")
-    net = Circuit(topology, dtype=torch.float64, seed=seed)
+    net = Network(topology, dtype=torch.float64, seed=seed)
     for (source, target), weight in weights.items():
         net.set_weight(f"g{source}", f"g{target}", weight)
     relaxing = {} if rule == "zil" else {"steps": steps, "step_size": GAMMA, "start": start}
-    learner = Learner(net, rule=rule, optimizer="sgd", lr=ALPHA, **relaxing)
+    learner = Trainer(net, rule=rule, optimizer="sgd", lr=ALPHA, **relaxing)
     return net, learner.step({"g0": x, topology.label: y})
 
 

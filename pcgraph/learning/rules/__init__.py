@@ -5,10 +5,12 @@ from collections.abc import Callable
 from pcgraph.learning.rules.cpc import cpc
 from pcgraph.learning.rules.il import il
 from pcgraph.learning.rules.rule import TrainingStep, Update
+from pcgraph.learning.rules.settled import settled_il
 from pcgraph.learning.rules.zil import zil
 
 RULES: dict[str, Callable[[TrainingStep], Update]] = {
     "il": il,
+    "settled il": settled_il,
     "cpc": cpc,
     "zil": zil,
     "backprop": zil,

@@ -19,7 +19,7 @@ def cpc(step: TrainingStep) -> Update:
     if step.settings.steps < 1:
         raise UsageError("rule cpc learns at each step, so it needs steps of at least 1")
     start, mean = step.start(weights_move=True), step.graph.batch_mean
-    phases, clamped = step.phases(start, weights_move=True), sorted(start.clamps.whole)
+    phases, clamped = step.phases(start, gram=False), sorted(start.clamps.whole)
     harmless = absolute(E(start.state)) * _HARMLESS_RISE
     ceiling = mean(harmless + squares(start.state, clamped) * _HARMLESS_FRACTION)
 

@@ -4,7 +4,7 @@ from math import prod
 
 from pcgraph.learning.rules.rule import TrainingStep, Update
 from pcgraph.model.energy import E
-from pcgraph.plan.nodes import absolute, if_less
+from pcgraph.plan.nodes import Value, absolute, if_less
 from pcgraph.plan.program import Loop
 from pcgraph.solvers.relaxation import is_finite
 
@@ -13,13 +13,19 @@ _HARMLESS_RISE = 0.01
 
 
 def il(step: TrainingStep) -> Update:
-    start, mean = step.start(), step.graph.batch_mean
-    phases = step.phases(start)
-    before = mean(E(start.state))
+    start = step.start()
+    phases, before = step.phases(start), E(start.state)
     loop = Loop(phases.step, phases.carry, step.settings.steps, unroll=not step.trace)
     end, *_ = ends = phases.states(loop.carry)
     finite = prod(is_finite(state, state.x) for state in ends)
-    ceiling = before + absolute(before) * _HARMLESS_RISE
-    descended = if_less(ceiling, mean(E(end)), 0.0, 1.0) if step.reject_rise else 1.0
-    learned = step.optimizer.step(step.optimizer.carry, ends, finite * descended)
-    return Update(start, end, learned, finite, descended, loop)
+    accepted = descended(step, before, E(end))
+    learned = step.optimizer.step(step.optimizer.carry, ends, finite * accepted)
+    return Update(start, end, learned, finite, accepted, loop)
+
+
+def descended(step: TrainingStep, before: Value, after: Value) -> Value:
+    """0 if the batch is to be rejected because its energy rose, else 1."""
+    if not step.reject_rise:
+        return 1.0
+    first = step.graph.batch_mean(before)
+    return if_less(first + absolute(first) * _HARMLESS_RISE, step.graph.batch_mean(after), 0.0, 1.0)

@@ -1,11 +1,13 @@
 """What a rule is given, and what it gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from pcgraph.defaults import TrainSettings, training_cue
 from pcgraph.errors import UsageError
 from pcgraph.learning.optimizers import Optimizer
 from pcgraph.learning.rules.phases import Phases
+from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.clamps import Clamps
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.state import State
@@ -28,9 +30,17 @@ class TrainingStep:
     reject_rise: bool  # whether a relaxation that raises the energy is rejected, to be run again
     trace: bool
 
+    @cached_property
+    def clamped(self) -> list[str]:
+        return [
+            name for name in self.graph.sizes if name in self.clamps.whole | self.clamps.partial
+        ]
+
     def start(self, *, weights_move: bool = False) -> Start:
-        clamped = self.clamps.whole | self.clamps.partial
-        cue = training_cue(self.graph.topology, clamped, self.settings.cue)
+        topology, clamped = self.graph.topology, set(self.clamped)
+        cue = clamped.intersection(self.settings.cue)
+        for name in topology.predicted.intersection(self.settings.cue) - cue - {topology.input}:
+            raise UsageError(f"'{name}' is in the cue, but this batch does not clamp it")
         start = begin(self.graph, self.clamps, self.settings.start, cue, weights_move=weights_move)
         if self.settings.nudges:
             self.require_clamped_sources("nudge")
@@ -42,11 +52,10 @@ class TrainingStep:
 
     def require_clamped_sources(self, what: str) -> None:
         for name, terms in self.graph.terms_of.items():
-            clamped = name in self.clamps.whole or name in self.clamps.partial
-            if not clamped and not any(term.predictors for term in terms):
+            if name not in self.clamped and not any(term.predictors for term in terms):
                 raise UsageError(f"{what} needs '{name}' clamped, since no edge enters it")
 
-    def phases(self, start: Start, *, weights_move: bool = False) -> Phases:
+    def phases(self, start: Start, *, gram: bool = True) -> Phases:
         settings, starts = self.settings, [start]
         if settings.centred:
             starts.append(replace(start, state=start.state.at({}, nudge=-start.state.nudge)))
@@ -57,7 +66,7 @@ class TrainingStep:
             settings.temperature,
             momentum=settings.state_momentum,
             # That rewrite depends on the batch's size, and all processes need the same plan.
-            gram=not (weights_move or self.trace or self.graph.all_reduce),
+            gram=gram and not (self.trace or self.graph.all_reduce or self.graph.circuit.cuts),
         )
         return Phases([make_solver(settings.solver, each, asked) for each in starts])
 
@@ -72,3 +81,5 @@ class Update:
     finite: Value
     descended: Value = 1.0  # 0 if the relaxation is rejected because it raised the energy
     loop: Loop | None = None
+    path: Sequence[State] = ()  # the states to trace, if they are not the loop's
+    unsettled: Value = 0.0  # the last sweep's squared change, as a share of the squared values

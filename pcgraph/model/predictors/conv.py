@@ -51,13 +51,6 @@ class Conv(Predictor):
         self.linear = edge.pool != "max" or self.geometry.transposed
         self._steps = self.geometry.stride, self.geometry.padding
 
-    @property
-    def fans(self) -> tuple[float, float]:
-        geometry = self.geometry
-        coarse = self.count / geometry.coarse[2]
-        fine = self.count / geometry.fine[2] / prod(geometry.stride)
-        return (fine, coarse) if geometry.transposed else (coarse, fine)
-
     def predict(self, weights: Nodes, activities: Nodes) -> Value:
         size = self.target.size
         if self.geometry.transposed:

@@ -72,10 +72,6 @@ class Matrix(Predictor):
         return self.count == 0
 
     @property
-    def fans(self) -> tuple[float, float]:
-        return max(self.count / self.shape[0], 1), max(self.count / self.shape[1], 1)
-
-    @property
     def drawn(self) -> bool:
         """Whether the connections depend on a seed or a file, and not on the text alone."""
         return self.edge.density < 1 or bool(self.edge.densities) or self.edge.mask is not None

@@ -91,11 +91,6 @@ class Predictor(torch.nn.Module, ABC):
         """Whether it has no connection, and so predicts nothing."""
         return False
 
-    @property
-    def fans(self) -> tuple[float, float]:
-        """How many connections enter a target neuron, and how many leave a source neuron."""
-        return sum(source.size for source in self.sources), self.target.size
-
     def values(self) -> Tensor:
         """All weights as one vector, which is how they are drawn and saved."""
         return torch.cat([weight.data.flatten() for weight in self.weights])

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import prod
 
-from pcgraph.defaults.training import train_settings
 from pcgraph.errors import TopologyError, UsageError, unknown
 from pcgraph.system.memory import usable_memory
-from pcgraph.topology import Edge, Topology
+from pcgraph.topology.parts import Edge
+from pcgraph.topology.topology import Topology
 
 BACKENDS = ("auto", "dense", "sparse", "torch-sparse")
 # Sparse kernels are the faster below 0.3 with AVX-512 and 0.37 with AVX2, by `python -m benchmarks
@@ -20,7 +20,7 @@ _STATES = 8
 
 
 @dataclass(frozen=True)
-class Choice:
+class Storage:
     kind: str
     reason: str
     parameters: int
@@ -32,7 +32,7 @@ def storage(
     backend: str = "auto",
     itemsize: int = 4,
     counts: Mapping[Edge, int] | None = None,
-) -> dict[Edge, Choice]:
+) -> dict[Edge, Storage]:
     """`counts` are numbers of connections that are known without the topology's mask files."""
     if backend not in BACKENDS:
         raise UsageError(unknown("backend", str(backend), BACKENDS))
@@ -49,16 +49,16 @@ def storage(
     }
 
 
-def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: int) -> Choice:
+def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: int) -> Storage:
     sources, targets = (topology.groups[end].size for end in (edge.source, edge.target))
     pairs = sources * targets
     if edge in topology.lenders:
-        return Choice("tied", "it uses the weights of the reverse edge", 0, 0)
+        return Storage("tied", "it uses the weights of the reverse edge", 0, 0)
     if not edge.is_matrix:
         count, kind = prod(topology.weight_shape(edge)), "conv" if edge.connect == "conv" else "own"
-        return Choice(kind, f"it has connect={edge.connect}", count, count * itemsize * _COPIES)
+        return Storage(kind, f"it has connect={edge.connect}", count, count * itemsize * _COPIES)
     if edge.residual and count == sources == targets:
-        return Choice("identity", "it is residual, so it needs no product", 0, 0)
+        return Storage("identity", "it is residual, so it needs no product", 0, 0)
     share = f"{100 * count / pairs:.3g}% of its connections exist"
     if backend == "dense" or (backend != "auto" and count < pairs):
         kind, reason = backend, f"the backend is {backend}"
@@ -72,7 +72,7 @@ def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: 
         size = pairs * itemsize * (_COPIES + (count < pairs))
     else:  # also the transposed weights, and three indices
         size = count * (itemsize * (_COPIES + 1) + 12)
-    return Choice(kind, reason, 0 if edge.residual else count, size)
+    return Storage(kind, reason, 0 if edge.residual else count, size)
 
 
 def biased_errors(topology: Topology) -> list[tuple[str, str]]:
@@ -87,20 +87,24 @@ def biased_errors(topology: Topology) -> list[tuple[str, str]]:
     ]
 
 
-def _bytes(topology: Topology, choices: Iterable[Choice], batch: int, itemsize: int) -> int:
+def _bytes(topology: Topology, choices: Iterable[Storage], batch: int, itemsize: int) -> int:
     neurons = sum(group.size for group in topology.groups.values())
     return sum(choice.bytes for choice in choices) + neurons * batch * _STATES * itemsize
 
 
-def memory_needed(topology: Topology, backend: str = "auto", batch: int | None = None) -> int:
-    """Bytes to train, in float32."""
-    asked = batch or train_settings(topology).batch
-    return _bytes(
-        topology, storage(topology, backend).values(), asked if isinstance(asked, int) else 1, 4
-    )
+def weights_and_biases(topology: Topology) -> tuple[int, int]:
+    weights = sum(each.parameters for each in storage(topology).values())
+    return weights, sum(topology.groups[name].size for name, _ in biased_errors(topology))
 
 
-def refuse_if_too_large(topology: Topology, choices: Iterable[Choice], itemsize: int) -> None:
+def memory_needed(topology: Topology, backend: str = "auto") -> int:
+    """Bytes to train a resolved topology, in float32."""
+    batch = topology.train["batch"]
+    choices = storage(topology, backend).values()
+    return _bytes(topology, choices, batch if isinstance(batch, int) else 1, 4)
+
+
+def refuse_if_too_large(topology: Topology, choices: Iterable[Storage], itemsize: int) -> None:
     needed, present = _bytes(topology, choices, 1, itemsize), usable_memory().total
     if needed > present:
         raise TopologyError(
