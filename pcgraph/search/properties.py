@@ -11,9 +11,9 @@ from math import isnan, nan
 from typing import Any
 
 from pcgraph.errors import UsageError, unknown
-from pcgraph.experiment.size import weights_and_biases
 from pcgraph.topology import Topology
 from pcgraph.topology.options import MODES
+from pcgraph.topology.storage import weights_and_biases
 
 Facts = Mapping[str, Any]
 Number = Callable[[Facts], float]
