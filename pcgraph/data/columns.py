@@ -387,6 +387,8 @@ def _spelt(values: np.ndarray, written: Any) -> np.ndarray:
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
     """Whole numbers as integers, which print as they were written and take half the memory."""
+    if not numbers[0].is_integer():
+        return numbers
     with np.errstate(invalid="ignore"):
         whole = numbers.astype(np.int32)
     return whole if np.array_equal(whole, numbers) else numbers

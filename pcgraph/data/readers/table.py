@@ -16,6 +16,7 @@ from pcgraph.system.tables import Grid, Row, read_grid
 
 _SAMPLE_ROWS = 100
 _TITLE_ROWS = 20
+_OUTER_COLUMNS = 500  # so many on each side are enough to tell a header
 
 
 @collector_paused()  # a wide table makes many small objects
@@ -121,16 +122,19 @@ def _is_header(row: Row, body: list[Row], label: str | None) -> bool:
     numeric = words = 0
     recurs = above_numbers = False
     for place, cell in enumerate(row):
+        is_label = len(cell) > 1 and cell.strip().casefold() in called
+        if not is_label and _OUTER_COLUMNS <= place < len(row) - _OUTER_COLUMNS:
+            continue
         below = [other[place] for other in body if place < len(other)]
         if not is_word(cell):
             numeric += is_number(cell)
         elif cell in below:
             recurs = True
-        elif len(cell) > 1 and cell.strip().casefold() in called:
+        elif is_label:
             return True
         else:
             words += 1
-            above_numbers = above_numbers or 2 * sum(map(is_number, below[:5])) > len(below[:5])
+            above_numbers |= 2 * sum(map(is_number, below[:5])) > len(below[:5])
     if recurs or not words:
         return False
     if _rises(row) and not any(map(_rises, body[:1])):
