@@ -22,7 +22,6 @@ from pcgraph.language import parse
 from pcgraph.language.lesions import cuts_of
 from pcgraph.model import container
 from pcgraph.model.circuit import Circuit
-from pcgraph.model.predictors import Matrix
 from pcgraph.modes.classify import read_label
 from pcgraph.modes.complete import Complete
 from pcgraph.modes.denoise import Denoise
@@ -31,7 +30,7 @@ from pcgraph.modes.own_units import OwnUnits
 from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
 from pcgraph.solvers.inference import infer
 from pcgraph.solvers.result import Result
-from pcgraph.topology import Decision, Edge, Pattern, Topology
+from pcgraph.topology import Decision, Topology
 from pcgraph.topology.options import number
 
 _log = logging.getLogger("pcgraph")
@@ -66,11 +65,6 @@ class Network(Circuit):
     def adopt(self, topology: Topology) -> None:
         super().adopt(topology)
         self._plain_settings.clear()
-
-    def pattern(self, edge: Edge) -> Pattern:
-        """The connections that `edge` has in this network."""
-        matrix = self.predictors[edge]
-        return matrix.pattern() if isinstance(matrix, Matrix) else self.topology.pattern(edge)
 
     @contextmanager
     def lesion(self, *parts: str) -> Iterator[None]:

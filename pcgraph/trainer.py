@@ -119,15 +119,15 @@ class Trainer(Learner):
         known: Mapping[str, Any] | None = None,
         trace: bool = False,
     ) -> Result:
-        """Learn from one batch. With `peers`, the result is of this process's part of it."""
+        """Learn from one batch, with `given` clamped, wholly or where `known`.
+
+        With `peers`, the result is of this process's part of the batch.
+        """
         clamps, inputs = read_clamps(self.net, given, known, None)
         if self.settings.hide:
             clamps = self._hide(clamps, inputs)
-        if self.peers is not None:
-            rows = self.peers.deal(clamps.batch)
-            clamps = clamps._replace(batch=rows.stop - rows.start)
-            inputs = {key: whole[rows] for key, whole in inputs.items()}
-        return self._learn(clamps, inputs, trace)
+        rows = self.peers.deal(clamps.batch) if self.peers else None
+        return self._learn(clamps, inputs, trace, rows)
 
     def _hide(self, clamps: Clamps, inputs: Inputs) -> Clamps:
         """Add to `inputs` what is shown of each item, and what its hidden entries start from."""

@@ -1,16 +1,16 @@
 """How far signals and errors have to travel in a topology. The defaults follow from that."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 
-from pcgraph.topology import Edge, Pattern, Topology
+from pcgraph.topology import Edge, Topology
+from pcgraph.topology.levels import Levels, PatternOf
 from pcgraph.topology.order import closing_edges, distances, settling_order
 
-PatternOf = Callable[[Edge], Pattern]
-_MOST_SWEEPS = 50
+_MOST_NEURONS = 0.9
 
 
 class Paths:
@@ -57,40 +57,16 @@ class Paths:
 
     @cached_property
     def sweeps_back(self) -> int:
-        """How many sweeps in reverse carry the label's error to all latent neurons."""
+        """How many sweeps in reverse carry the label's error to the latent neurons."""
         return self._sweeps([self.topology.label or ""], back=True)
 
     def _sweeps(self, sources: Collection[str], back: bool) -> int:
-        """Sweep a flag for each neuron, until it has reached all the latent neurons that it can."""
-        groups, order = self.topology.groups, self.order[::-1] if back else self.order
-        reached = {name: np.full(g.size, name in sources) for name, g in groups.items()}
-        arriving: dict[str, list[Edge]] = {name: [] for name in groups}
-        for edge in self.topology.edges:
-            arriving[edge.source if back else edge.target].append(edge)
-        for count in range(_MOST_SWEEPS):
-            before = sum(map(np.sum, reached.values()))
-            for name in order:
-                flags = [self._carried(edge, reached, back) for edge in arriving[name]]
-                reached[name] = np.logical_or.reduce([reached[name], *flags])
-            if sum(map(np.sum, reached.values())) == before:
-                return max(count, 1)
-        return _MOST_SWEEPS
-
-    def _carried(self, edge: Edge, reached: dict[str, np.ndarray], back: bool) -> np.ndarray:
-        start, end = (edge.target, edge.source) if back else (edge.source, edge.target)
-        pairs = self._pairs.get(edge)
-        flags = np.full(len(reached[end]), pairs is None and reached[start].any())
-        if pairs is not None:
-            sources, targets = pairs[::-1] if back else pairs
-            flags[targets[reached[start][sources]]] = True
-        return flags
+        """Enough for each group, but for a few neurons at the end of long chains."""
+        reached = (level[level > 0] for level in self._levels.of(sources, back=back).values())
+        return max(
+            (int(np.quantile(each, _MOST_NEURONS)) for each in reached if len(each)), default=1
+        )
 
     @cached_property
-    def _pairs(self) -> dict[Edge, tuple[np.ndarray, np.ndarray]]:
-        """The sources and targets of each structured edge. A random one counts as complete."""
-        pairs = {}
-        for edge in self.topology.edges:
-            planned = edge.mask or edge.sliced or edge.connect in ("local", "one_to_one")
-            if planned and (keys := (pattern := self._pattern_of(edge)).keys) is not None:
-                pairs[edge] = keys % pattern.shape[1], keys // pattern.shape[1]
-        return pairs
+    def _levels(self) -> Levels:
+        return Levels(self.topology, self.order, self._pattern_of)

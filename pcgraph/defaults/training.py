@@ -29,8 +29,10 @@ def decide_settling(r: Resolution, paths: Paths, fit: bool) -> None:
     if paths.closing:
         r.decide("order", tuple(paths.order), "by distance from the input")
         r.decide("guess_weight", 0.5, "so that a loop through unknown sensory neurons contracts")
-        r.decide("settle_tolerance", 0.01, _USUAL)
+        r.decide("settle_tolerance", 0.001, _USUAL)
     if fit and any(edge.source in paths.inputs for edge in paths.closing):
+        if paths.sweeps_from_inputs > 1:
+            r.decide("hide", 0.1, "a wiring that is this sparse has little to spare for the input")
         r.decide("hide", 0.6, "the input is predicted, so training asks for parts of it")
 
 
@@ -75,7 +77,8 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         r.decide("solver", "epc", "on the values, the label's error would fade too much on its way")
     solver = r.decide("solver", "gd", _USUAL)
 
-    detours = paths.sweeps_back - 1 if settles > 1 else 0
+    # Some neurons reach the label only over edges that close a cycle. Long detours add only noise.
+    detours = min(paths.sweeps_back - 1, paths.sweeps_from_inputs) if settles > 1 else 0
     if r.train.get("start", "sweep") != "sweep":
         steps, reason = 10 * max(depth, 2), "without a sweep, the values need time to settle"
     elif solver == "epc":
@@ -91,6 +94,10 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
     chosen = "step_size" in r.train
     if solver == "gd" and depth >= DEEP:
         r.decide("step_size", 0.3, "a long step, as the network is deep", follows="solver")
+    if solver == "epc" and depth >= DEEP:
+        r.decide(
+            "step_size", 0.001, "a short step, as its effect grows with depth", follows="solver"
+        )
     step_size = r.decide("step_size", 0.1, _USUAL)
     if chosen and not fit:
         r.decide("least_step_size", step_size, "a single step does exactly what was asked")
@@ -111,9 +118,11 @@ def decide_optimizer(r: Resolution, paths: Paths, fit: bool, data: Statistics | 
         r.decide("weight_decay", 0.0, reason, follows="optimizer")
     if fit and r.train["settle"]:
         fan_in = _typical_fan_in(paths)
-        rate = 0.04 / sqrt(fan_in * max(paths.depth / 3, 1) ** 2)
+        rate = 0.04 / sqrt(fan_in * max(paths.depth / 3, 1))
         reason = f"a typical neuron has {fan_in:,.0f} inputs, and the depth is {paths.depth}"
         r.decide("lr", float(f"{rate:.2g}"), reason)
+        decay = float(f"{min(0.3, 5e-4 / rate):.2g}")
+        r.decide("weight_decay", decay, "lower where the weights must be large, with few inputs")
     usual = {"lr": 1e-3, "weight_decay": 0.3, "momentum": 0.9, "schedule": "one_cycle"}
     for option, value in (usual | {"shortcut_lr_scale": 1.0, "batch": 128}).items():
         r.decide(option, value, _USUAL)

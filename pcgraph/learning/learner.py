@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from pcgraph.errors import DivergenceError
+from pcgraph.learning.contraction import Cycles
 from pcgraph.learning.optimizers import Optimizer, buffer
 from pcgraph.learning.rules import RULES, TrainingStep
 from pcgraph.learning.schedules import SCHEDULES
 from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.circuit import Circuit
-from pcgraph.model.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
+from pcgraph.model.clamps import Clamps, Inputs, refuse_non_finite
 from pcgraph.model.graph import energy_graph
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
@@ -23,13 +24,11 @@ from pcgraph.plan.runners import Plans
 from pcgraph.solvers.noise import Noise
 from pcgraph.solvers.relaxation import Relaxation, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
-from pcgraph.topology.order import closing_edges, settling_order
 
 _log = logging.getLogger("pcgraph")
 _LOWERING = 0.7
-# Every so many batches settle for twice as long, to see whether the sweeps come to rest.
+# Every so many batches settle for twice as long, as queries do, and the cycles are checked.
 _BATCHES_BETWEEN_CHECKS = 8
-_MOST_SHRINKING = 0.9
 
 
 class _PlanKey(NamedTuple):
@@ -59,8 +58,8 @@ class Learner:
         # Noise raises the energy however short the step is, and so does a change of winners.
         jumps = any(group.top_k < 1 for group in topology.groups.values())
         self._descends = settings.solver != "langevin" and not jumps
-        order = (settings.order or settling_order(topology)) if settings.settle else ()
-        self._closing = closing_edges(topology, order) if settings.settle else []
+        cycles = Cycles(self.circuit, settings) if settings.settle else None
+        self._cycles = cycles if cycles and cycles.closing else None
 
     def begin(self, total_batches: int) -> None:
         """Start the schedule over a run of this length. Outside a run, `lr` is constant."""
@@ -74,18 +73,13 @@ class Learner:
         done = self._batches / self._total_batches
         return self.settings.lr * SCHEDULES[self.settings.schedule](done)
 
-    @in_plain_torch
-    def step(
-        self,
-        given: Mapping[str, Any],
-        *,
-        known: Mapping[str, Any] | None = None,
-        trace: bool = False,
-    ) -> Result:
-        """Learn from one batch, with `given` clamped, wholly or where `known`."""
-        return self._learn(*read_clamps(self.circuit, given, known, None), trace)
-
-    def _learn(self, clamps: Clamps, inputs: Inputs, trace: bool) -> Result:
+    def _learn(self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None) -> Result:
+        """From one batch, of which this process relaxes `rows`."""
+        if self._cycles and self._batches % _BATCHES_BETWEEN_CHECKS == 0:
+            self._cycles.keep_contracting(inputs)
+        if rows is not None:
+            clamps = clamps._replace(batch=rows.stop - rows.start)
+            inputs = {key: whole[rows] for key, whole in inputs.items()}
         clamps, asked = clamps._replace(alike=frozenset()), self.step_size
         before = self._edge_weights() if trace else {}
         while True:
@@ -102,8 +96,6 @@ class Learner:
                 self.step_size = asked
                 raise self._divergence(clamps, inputs)
             self.step_size = lower
-        if self._sweeps() > self.settings.settle:
-            self._keep_contracting(float(reports["unsettled"][0, 0]) ** 0.5)
         if self.step_size < asked:
             message = "relaxing batch %d raised the energy; step_size is lowered from %.3g to %.3g"
             _log.warning(message, self._batches + 1, asked, self.step_size)
@@ -116,29 +108,12 @@ class Learner:
     def _sweeps(self) -> int:
         """For this batch. The number varies, so that the answer cannot rely on one of them."""
         most = self.settings.settle
-        if most < 2 or not self._closing:
+        if most < 2 or not self._cycles:
             return min(most, 1)
         if self._batches % _BATCHES_BETWEEN_CHECKS == 0:
             return 2 * most
         random = generator(self.circuit.seed, "sweeps", self._batches)
         return int(random.integers(max(most // 2, 2), most + 1))
-
-    def _keep_contracting(self, unsettled: float) -> None:
-        """If the sweeps did not come to rest, weaken the closing edges among latent groups."""
-        if unsettled <= self.settings.settle_tolerance:
-            return
-        factor = max(
-            (self.settings.settle_tolerance / unsettled) ** (1 / self._sweeps()), _MOST_SHRINKING
-        )
-        groups = self.circuit.topology.groups
-        learning = (
-            e
-            for e in self._closing
-            if not (groups[e.source].sensory or e.residual or e.lr_scale == 0)
-        )
-        for weight in {w for edge in learning for w in self.circuit.predictors[edge].weights}:
-            weight.data.mul_(factor)
-        self.circuit.note_update()
 
     def _edge_weights(self) -> dict[str, Tensor]:
         self.circuit.check_parameters()
@@ -153,7 +128,7 @@ class Learner:
             self._noise.stream = "training", self._batches
             try:
                 reports, _, energies = plan.run(
-                    inputs, self._sweeps() - 2 if self._closing else None
+                    inputs, self._sweeps() - 2 if self._cycles else None
                 )
             finally:
                 self.circuit.note_update()
@@ -171,7 +146,7 @@ class Learner:
             graph, clamps, settings, optimizer, size, self._noise, reject_rise, trace
         )
         # Without a cycle or a mask, the textbook's first sweep is already the settled state.
-        settles = settings.settle and (self._closing or clamps.partial)
+        settles = settings.settle and (self._cycles or clamps.partial)
         if settings.settle and not settles:
             step.settings = replace(
                 settings, cue=tuple(graph.sizes.keys() - graph.topology.predicted)
@@ -183,9 +158,7 @@ class Learner:
         for name, guess in update.start.guesses.items():
             reports["guess", name] = broadcast(guess, groups[name].size)
         accepted = update.finite * update.descended
-        reports.update(
-            converged=0.0, finite=update.finite, accepted=accepted, unsettled=update.unsettled
-        )
+        reports.update(converged=0.0, finite=update.finite, accepted=accepted)
         updates = optimizer.updates(update.learned) if learns else {}
         return Relaxation(
             end, clamps.batch, reports, loop, updates=updates, trace=trace, path=update.path

@@ -133,6 +133,11 @@ class Circuit(torch.nn.Module):
         """Take on other precisions and settings. The groups and edges must be the same."""
         self.topology, self._watcher = topology, Watcher()  # which makes all plans out of date
 
+    def pattern(self, edge: Edge) -> Pattern:
+        """The connections that `edge` has in this network."""
+        matrix = self.predictors[edge]
+        return matrix.pattern() if isinstance(matrix, Matrix) else self.topology.pattern(edge)
+
     def fills(self) -> dict[str, Tensor]:
         sensory = {name: g.size for name, g in self.topology.groups.items() if g.sensory}
         return (
