@@ -1,5 +1,7 @@
 """Reads what a lesion silences. The words are those of `prune`, so the compiler checks them."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pcgraph.errors import TopologyError
@@ -7,43 +9,43 @@ from pcgraph.language.loading import parse
 from pcgraph.topology import Edge, Topology
 from pcgraph.topology.regions import WHOLE, Block
 
-_PROBE = "lesion_"
+_NAMES_EDGES = re.compile(r"->|<-|^\s*(assembly|bidirectional|recurrent|residual)\s")
 
 
 def cuts_of(topology: Topology, part: str) -> list[tuple[Edge, Block]]:
     """`part` is what follows `prune`, or a group, a stack or a slice, which loses all its edges."""
-    if not isinstance(part, str) or len(part.splitlines()) != 1:
+    if not isinstance(part, str) or len(part.strip().splitlines()) != 1:
         raise TopologyError(
             f'a lesion is one line of text, such as "a -> b" or "a[:8]", not {part!r}'
         )
-    # With every edge whole and plain, all that `prune` removes can be read off afterwards.
-    edges = {
-        edge.key: replace(edge, pruned=()) if edge.residual else Edge(*edge.key, self_loops=True)
-        for edge in topology.edges
-    }
-    groups = {name: replace(group, names=None) for name, group in topology.groups.items()}
-    text = Topology(groups, tuple(edges.values()), {}).to_pct()
-    names_edges = (
-        "->" in part
-        or "<-" in part
-        or part.split()[:1] in (["recurrent"], ["residual"], ["assembly"])
-    )
-    statement = f"prune {part}" if names_edges else f"neurons {_PROBE}[1]\n{part} -> {_PROBE}"
     try:
-        left = {edge.key: edge for edge in parse(text + statement, limited=False).edges}
+        return (_of_edges if _NAMES_EDGES.search(part) else _of_neurons)(topology, part.strip())
     except TopologyError as problem:
-        cause = str(problem).splitlines()[0].split(": ", 1)[-1]
+        cause = str(problem).splitlines()[0].split(": ", 1)[-1]  # without the line's number
         raise TopologyError(f"cannot lesion '{part}': {cause}") from None
-    if names_edges:
-        return [
-            (edge, block)
-            for edge in topology.edges
-            for block in (left[edge.key].pruned if edge.key in left else [WHOLE])
-        ]
-    stack = topology.stacks.get(part.strip(), ())
-    regions = {e.source: e.blocks[0].source for e in left.values() if e.target == _PROBE}
-    regions |= dict.fromkeys(stack, ())
-    leaving = [(e, Block(source=regions[e.source])) for e in topology.edges if e.source in regions]
-    return leaving + [
-        (e, Block(target=regions[e.target])) for e in topology.edges if e.target in regions
-    ]
+
+
+def _of_edges(topology: Topology, part: str) -> list[tuple[Edge, Block]]:
+    """Prune a copy in which every edge is whole and plain, and see what is gone."""
+    plain = (
+        replace(e, pruned=()) if e.residual else Edge(*e.key, self_loops=e.source == e.target)
+        for e in topology.edges
+    )
+    gone = {edge.key: edge.pruned for edge in _edges_after(f"prune {part}", topology, plain)}
+    return [(edge, block) for edge in topology.edges for block in gone.get(edge.key, [WHOLE])]
+
+
+def _of_neurons(topology: Topology, part: str) -> list[tuple[Edge, Block]]:
+    """`recurrent` gives each group or slice that it lists an edge to itself, which marks it."""
+    cuts = []
+    for mark in _edges_after(f"recurrent {part} (self_loops=true)", topology, ()):
+        for region, _ in mark.blocks:
+            cuts += [(e, Block(source=region)) for e in topology.edges if e.source == mark.source]
+            cuts += [(e, Block(target=region)) for e in topology.edges if e.target == mark.source]
+    return cuts
+
+
+def _edges_after(statement: str, topology: Topology, edges: Iterable[Edge]) -> Iterable[Edge]:
+    """Compile `statement` below the topology's groups and these `edges`."""
+    groups = {name: replace(group, names=None) for name, group in topology.groups.items()}
+    return parse(Topology(groups, tuple(edges), {}).to_pct() + statement, limited=False).edges

@@ -42,6 +42,7 @@ class _Trained:
     decay: float = 0.0
     owner: Predictor | None = None
     limit: float = _LARGEST_WEIGHT
+    uses: Value = 1.0  # 0 where a lesion has cut it, so that not even decay or momentum moves it
 
 
 def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Trained]:
@@ -51,9 +52,10 @@ def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Train
         for p in term.predictors:
             for number, weight in enumerate(() if p.edge.residual or p.empty else p.weights):
                 name = f"{p.edge.name}/{number}" if number else p.edge.name
-                first = _Trained(name, [], 0.0, settings.weight_decay, p.lender or p)
+                first = _Trained(name, [], 0.0, settings.weight_decay, p.lender or p, uses=0.0)
                 entry = trained.setdefault(weight, first)
                 entry.gradients.append(partial(gradients.by_weight, term, p, number))
+                entry.uses += graph.uses(p, number)
                 usual = settings.shortcut_lr_scale if p.edge in slowed else 1.0
                 own = usual if p.edge.lr_scale is None else p.edge.lr_scale
                 entry.lr_scale = max(entry.lr_scale, own)
@@ -120,7 +122,7 @@ class Optimizer:
                 direction = mean / (sqrt(square * square_scale) + self._settings.eps)
             elif self._settings.momentum:
                 direction = average("mean", weight, direction)
-            new = old * kept - direction * rate
+            new = if_less(0.0, entry.uses, old * kept - direction * rate, old)
             keep(weight, if_less(absolute(new), entry.limit, new, old))
         return following
 

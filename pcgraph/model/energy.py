@@ -17,7 +17,7 @@ from pcgraph.model.graph import Term
 from pcgraph.model.losses import Comparison
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.state import State, traced_once
-from pcgraph.plan.nodes import Value, is_zero, where
+from pcgraph.plan.nodes import Value, is_zero
 
 
 @traced_once
@@ -32,13 +32,12 @@ def mu_from(s: State, term: Term, predictors: Iterable[Predictor]) -> Value:
 
 
 def eps(s: State, term: Term) -> Value:
-    error = s.x[term.group] - term.loss.prediction(mu(s, term)) - s.remainders.get(term, 0.0)
-    return where(s.taught.get(term.group, 1.0), error, 0.0)
+    return s.x[term.group] - term.loss.prediction(mu(s, term))
 
 
 def comparison(s: State, term: Term) -> Comparison:
     x, clamped = s.x[term.group], s.clamped.get(term.group, 0.0)
-    return Comparison(x, mu(s, term), eps(s, term), s.precision(term), clamped)
+    return s.adjust(term, Comparison(x, mu(s, term), eps(s, term), s.precision(term), clamped))
 
 
 def E(s: State, terms: Iterable[Term] | None = None) -> Value:

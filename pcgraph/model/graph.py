@@ -11,8 +11,8 @@ from pcgraph.model.lesions import Lesioned
 from pcgraph.model.losses import LOSSES, Activated, Loss
 from pcgraph.model.plugins import PluginLoss, plugin_activation
 from pcgraph.model.predictors import Predictor
-from pcgraph.model.products import Products
-from pcgraph.plan.nodes import Node, Value, sample_weight, stored, sum_samples
+from pcgraph.model.products import Operands, Products
+from pcgraph.plan.nodes import Node, Value, absolute, is_zero, sample_weight, stored, sum_samples
 from pcgraph.plan.products import call
 from pcgraph.topology import Error, Group
 
@@ -79,6 +79,14 @@ class EnergyGraph:
         """The edges' products, before any rewrite for speed."""
         cuts, like = self.circuit.cuts, self.circuit.like
         return Lesioned(Products(), self.topology, cuts, like) if cuts else Products()
+
+    def uses(self, p: Predictor, weight: int) -> Value:
+        """0 at the entries of a weight that `p` does not use, because they are lesioned."""
+        if p.edge not in dict(self.circuit.cuts):
+            return 1.0
+        ones = Operands(tuple(self.weights[w] for w in p.weights), (1.0,) * len(p.sources))
+        uses = self.products().by_weight(p, ones, 1.0, weight)
+        return absolute(uses) if p.linear else float(not is_zero(uses))
 
     def fill(self, group: str) -> Value:
         fill = self.circuit.fills()[group]

@@ -31,6 +31,7 @@ class Comparison(NamedTuple):
     eps: Value  # x - prediction(mu)
     precision: Value
     clamped: Value  # 1 at the neurons that are clamped, and 0 at the others
+    counted: Value = 1.0  # 0 at the neurons that are left out, where `eps` is 0 too
 
 
 class Loss:

@@ -8,7 +8,7 @@ import torch
 from pcgraph.model.activations import Activation
 from pcgraph.model.autograd import Function, derivative, shaped_as
 from pcgraph.model.losses import Activated, Comparison
-from pcgraph.plan.nodes import Node, Value, broadcast, sum_neurons
+from pcgraph.plan.nodes import Node, Value, broadcast, sum_neurons, where
 from pcgraph.plan.products import call
 from pcgraph.topology import Group
 from pcgraph.topology.options import PLUGINS
@@ -45,7 +45,7 @@ class PluginLoss(Activated):
 
     def _at(self, function: Function, at: Comparison) -> Value:
         operands = (broadcast(each, self.size) for each in (at.x, self.prediction(at.mu)))
-        return call(function, *operands, size=self.size, batched=True)
+        return where(at.counted, call(function, *operands, size=self.size, batched=True), 0.0)
 
     def E(self, at: Comparison) -> Value:
         return sum_neurons(self._at(self._energy, at) * at.precision, self.size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pcgraph.model.graph import EnergyGraph, Term
+from pcgraph.model.losses import Comparison
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.products import Operands, Products
 from pcgraph.plan.nodes import Value, exp
@@ -23,9 +24,8 @@ class State:
     nudged: Collection[str] = ()
     # The terms whose dE/dmu is dictated, as in backpropagation, and does not follow from `x`.
     imposed: Mapping[Term, Value] = field(default_factory=dict)
-    # In training from a settled state: 1 where a group's error counts; what each error begins at.
-    taught: Mapping[str, Value] = field(default_factory=dict)
-    remainders: Mapping[Term, Value] = field(default_factory=dict)
+    # A learning rule may change what a term's loss is given, such as to leave some neurons out.
+    adjust: Callable[[Term, Comparison], Comparison] = lambda term, comparison: comparison
     traced: dict[Any, Value] = field(default_factory=dict, init=False)
 
     def at(self, x: Mapping[str, Value], **changes: Any) -> Self:

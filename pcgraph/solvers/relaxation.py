@@ -88,7 +88,7 @@ class Relaxation:
         """The reports, the number of steps left out, and the trace. `steps` shortens the loop."""
         history, left = [], self._remaining if steps is None else min(steps, self._remaining)
         reports = self._runner.run(0, 1, inputs)
-        while left:
+        while left > 0:
             times = 1 if self._traces_loop else min(left, self._stride)
             reports, left = self._runner.run(1, times, inputs), left - times
             if self._traces_loop:

@@ -1,9 +1,7 @@
 """What a solver is given, what it moves, and what is asked of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value
@@ -27,7 +25,6 @@ class SolverSettings:
     # The optional rewrites that the caller allows.
     gram: bool = False
     leaves: bool = False
-    train: Mapping[str, Any] | None = None  # a trainer's own settings, in place of the topology's
 
 
 class Coordinates:

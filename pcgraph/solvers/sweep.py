@@ -8,8 +8,8 @@ source as the sweep before left it. An unknown sensory neuron sends only a part 
 so a guess counts for less than data, and the loop through the guesses contracts.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pcgraph.model.energy import readout
 from pcgraph.model.predictors import Predictor
@@ -20,12 +20,16 @@ from pcgraph.plan.program import Carry
 from pcgraph.solvers.solver import Solver, SolverSettings
 from pcgraph.solvers.starts import Start
 from pcgraph.solvers.step_sizes import StepSizes
-from pcgraph.topology.order import settling_order
+from pcgraph.topology import Topology
+from pcgraph.topology.order import closing_edges, settling_order
 
 
 @dataclass
 class Delayed(Rewrite):
-    """Some edges read `operands` from the sweep before, and are multiplied as they were then."""
+    """Some edges read `operands` from the sweep before, and are multiplied as they were `then`.
+
+    Errors still flow back along such an edge, although its source cannot change what it predicts.
+    """
 
     operands: dict[Predictor, Operands]
     then: Products
@@ -42,57 +46,57 @@ class Delayed(Rewrite):
         return self.inner.by_weight(p, self.operands.get(p, at), dE_dmu, weight)
 
 
+def sweep(start: Start, settings: SolverSettings) -> Solver:
+    """A query settles as the network did in training."""
+    train = start.state.graph.topology.train
+    return Sweeps(start, train.get("order", ()), train.get("guess_weight", 1.0), settings.tolerance)
+
+
 class Sweeps(Solver):
-    """The carry is what the groups send through the delayed edges. The answer is one more sweep."""
+    """The carry is what the groups send through the delayed edges. The answer is one more sweep.
+
+    A sweep sets the latent groups in `order`, and then all sensory groups at once.
+    """
 
     unrolls = True
 
-    def __init__(self, start: Start, settings: SolverSettings) -> None:
-        self._start, self._tolerance = start, settings.tolerance
-        self.step_sizes, graph = StepSizes(0.0), start.state.graph
-        self._groups, train = graph.topology.groups, settings.train or graph.topology.train
-        self._guess_weight = train.get("guess_weight", 1.0)
-        latent = dict.fromkeys([*train.get("order", ()), *settling_order(graph.topology)])
+    def __init__(
+        self, start: Start, order: Sequence[str], guess_weight: float, tolerance: float = 0.0
+    ) -> None:
+        graph, x = start.state.graph, start.state.x
+        self._start, self._guess_weight, self._tolerance = start, guess_weight, tolerance
+        self._groups, self.step_sizes = graph.topology.groups, StepSizes(0.0)
+        self.order = _whole_order(graph.topology, order)
         sensory = [name for name, group in self._groups.items() if group.sensory]
-        self.order = [name for name in latent if name not in sensory]
-        place = {name: index for index, name in enumerate(self.order)}
-        self.delayed = [
-            p
-            for p in graph.circuit.predictors.values()
-            if any(
-                place.get(g.name, len(place)) >= place.get(p.target.name, len(place))
-                for g in p.sources
-            )
-        ]
-        self._swept = [
-            n for n in (*self.order, *sensory) if n in start.movable and graph.terms_of[n]
-        ]
+        self._swept = [n for n in self.order + sensory if n in start.movable and graph.terms_of[n]]
+        closing, edges = set(closing_edges(graph.topology, self.order)), graph.circuit.predictors
+        self._delayed = [p for e, p in edges.items() if e in closing or e.source in sensory]
 
-        self._fills = {name: graph.fill(name) for name in sensory}
-        self._fills |= {name: start.state.x[name] for name in start.clamps.started}
-        self._first = start.state.x | {
-            name: start.hold(name, start.state.x[name], self._fills[name]) for name in sensory
-        }
-        senders = {group.name for p in self.delayed for group in p.sources}
+        self._fills = {n: x[n] if n in start.clamps.started else graph.fill(n) for n in sensory}
+        self._first = x | {name: start.hold(name, x[name], self._fills[name]) for name in sensory}
+        senders = {group.name for p in self._delayed for group in p.sources}
         self.carry: Carry = {name: self._first[name] for name in self._swept if name in senders}
         self.at_rest = not self.carry
-        self._answers: dict[Any, State] = {}
+        self._answers: dict[tuple[Value, ...], State] = {}
+
+    def delayed(self, carry: Carry) -> Delayed:
+        """The products of the sweep that follows `carry`."""
+        before = self._start.state.at(self._first | carry)
+        operands = {p: before.operands(p) for p in self._delayed}
+        return Delayed(before.products, operands, before.products)
 
     def answer(self, carry: Carry) -> State:
         key = tuple(carry.values())
-        if key not in self._answers:
-            first, hold = self._start.state, self._start.hold
-            before = first.at(self._first | carry)
-            operands = {p: before.operands(p) for p in self.delayed}
-            state = first.at(
-                self._first, products=Delayed(first.products, operands, first.products)
+        if key not in self._answers:  # tracing a sweep is slow, and a step asks for it twice
+            self._answers[key] = state = self._start.state.at(
+                self._first, products=self.delayed(carry)
             )
             for name in self._swept:
-                state.x[name] = hold(name, first.x[name], readout(state, name))
-            self._answers[key] = state
+                state.x[name] = self._start.hold(name, self._first[name], readout(state, name))
         return self._answers[key]
 
     def sweep(self, carry: Carry) -> Carry:
+        """The next carry, whether or not the samples have settled."""
         x = self.answer(carry).x
         return {name: self._sent(name, x[name]) for name in carry}
 
@@ -101,10 +105,10 @@ class Sweeps(Solver):
             return x
         (low, high), fill = self._groups[name].range, self._fills[name]
         guess = fill + (minimum(maximum(x, low), high) - fill) * self._guess_weight
-        return self._start.hold(name, self._start.state.x[name], guess)
+        return self._start.hold(name, self._first[name], guess)
 
     def change(self, carry: Carry, groups: list[str]) -> tuple[Value, Value]:
-        """Over `groups`: the squares of what one more sweep changes, and of what they then send."""
+        """Two sums of squares over `groups`: of the next sweep's changes, and of its values."""
         following = self.sweep(carry)
 
         def squares(x: Carry) -> Value:
@@ -123,3 +127,10 @@ class Sweeps(Solver):
 
     def stop(self, carry: Carry) -> Value:
         return self.converged(carry)
+
+
+def _whole_order(topology: Topology, written: Sequence[str]) -> list[str]:
+    """The latent groups: those that no edge enters, then the `written` ones, then any others."""
+    usual = settling_order(topology)
+    latent = dict.fromkeys(name for name in (*written, *usual) if not topology.groups[name].sensory)
+    return sorted(latent, key=lambda name: name in topology.predicted)

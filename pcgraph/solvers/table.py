@@ -8,14 +8,14 @@ from pcgraph.solvers.gd import gd
 from pcgraph.solvers.langevin import Langevin
 from pcgraph.solvers.solver import Solver, SolverSettings
 from pcgraph.solvers.starts import Start
-from pcgraph.solvers.sweep import Sweeps
+from pcgraph.solvers.sweep import sweep
 
 SOLVERS: dict[str, Callable[[Start, SolverSettings], Solver]] = {
     "gd": gd,
     "cg": cg,
     "epc": epc,
     "langevin": Langevin,
-    "sweep": Sweeps,
+    "sweep": sweep,
 }
 
 

@@ -14,39 +14,33 @@ from dataclasses import replace
 from pcgraph.learning.rules.il import descended
 from pcgraph.learning.rules.rule import TrainingStep, Update
 from pcgraph.model.energy import E, eps, readout
+from pcgraph.model.graph import Term
+from pcgraph.model.losses import Comparison
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, given, where
-from pcgraph.plan.program import Loop
+from pcgraph.plan.program import Carry, Loop
 from pcgraph.solvers.relaxation import is_finite
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
-from pcgraph.solvers.solver import SolverSettings
 from pcgraph.solvers.starts import Start
-from pcgraph.solvers.sweep import Delayed, Sweeps
+from pcgraph.solvers.sweep import Sweeps
 
 
 def settled_il(step: TrainingStep) -> Update:
-    graph, settings = step.graph, step.settings
-    truth = {name: given(("value", name), graph.sizes[name]) for name in step.clamped}
-    known = {name: _flags(step, "known", name, step.clamps.partial) for name in truth}
-    shown = {name: known[name] * _shown(step, name) for name in truth}
-
-    sweeps = Sweeps(
-        _cue(step, truth, shown), SolverSettings(None, None, step.noise, train=vars(settings))
-    )
+    graph, settings, batch = step.graph, step.settings, _Batch(step)
+    sweeps = Sweeps(batch.cue(), settings.order, settings.guess_weight)
     carry, loop = sweeps.carry, None
     if settings.settle > 1 and carry:
         # The first sweep reads zeros, so it is traced apart. The learner picks the loop's length.
         loop = Loop(sweeps.sweep, sweeps.sweep(carry), 2 * settings.settle, unroll=False)
         carry = loop.carry
-    settled = sweeps.answer(carry)
 
-    start = _with_the_truth(step, settled, sweeps.order, truth, known, shown)
+    start = batch.with_the_truth(sweeps, carry)
     phases = step.phases(start, gram=False)
     points = [phases.carry]
     for _ in range(settings.steps):
         points.append(phases.step(points[-1]))
     (end,) = phases.states(points[-1])
-    taught = [term for term in graph.terms if term.group in end.taught]
+    taught = [term for term in graph.terms if term.group in start.clamps.whole]
     accepted = descended(step, E(start.state, taught), E(end, taught))
     finite = is_finite(end, end.x)
     learned = step.optimizer.step(step.optimizer.carry, [end], finite * accepted)
@@ -57,52 +51,59 @@ def settled_il(step: TrainingStep) -> Update:
     return Update(start, end, learned, finite, accepted, loop, path, unsettled)
 
 
-def _flags(step: TrainingStep, role: str, group: str, masked: frozenset[str]) -> Value:
-    return given((role, group), step.graph.sizes[group]) if group in masked else 1.0
+class _Batch:
+    """For each given group: its `truth`, 1 where that is `known`, and 1 where it is `shown`."""
 
+    def __init__(self, step: TrainingStep) -> None:
+        self._graph, self._clamps = step.graph, step.clamps
+        self._truth = {name: self._given("value", name) for name in step.clamped}
+        self._known = {
+            name: self._given("known", name) if name in step.clamps.partial else 1.0
+            for name in step.clamped
+        }
+        self._shown = {name: self._known[name] * self._not_hidden(name) for name in step.clamped}
 
-def _shown(step: TrainingStep, group: str) -> Value:
-    """Unless it has a mask, a predicted group is withheld if it is the label or feeds nothing."""
-    topology = step.graph.topology
-    is_answer = group == topology.label or not step.graph.outgoing[group]
-    if is_answer and group in topology.predicted and group not in step.clamps.hidden:
-        return 0.0
-    return _flags(step, "shown", group, step.clamps.hidden)
+    def _given(self, role: str, group: str) -> Node:
+        return given((role, group), self._graph.sizes[group])
 
+    def _not_hidden(self, group: str) -> Value:
+        """Unless it has a mask, a predicted group is hidden if it is the label or feeds nothing."""
+        if group in self._clamps.hidden:
+            return self._given("shown", group)
+        topology = self._graph.topology
+        is_answer = group == topology.label or not self._graph.outgoing[group]
+        return 0.0 if is_answer and group in topology.predicted else 1.0
 
-def _cue(step: TrainingStep, truth: dict[str, Node], shown: dict[str, Value]) -> Start:
-    graph = step.graph
-    zeros: dict[str, Value] = dict.fromkeys(graph.sizes, 0.0)
-    first = zeros | {
-        name: given(("start", name), graph.sizes[name]) for name in step.clamps.started
-    }
-    x = first | {name: where(shown[name], truth[name], first[name]) for name in truth}
-    masks = {name: flags for name, flags in shown.items() if isinstance(flags, Node)}
-    whole = frozenset(name for name, flags in shown.items() if flags == 1)
-    clamps = step.clamps._replace(whole=whole, partial=frozenset(masks))
-    products = with_bfloat16(graph.products(), graph, anchor=zeros)
-    return Start(State(graph, x, graph.weights, products, shown), clamps, masks, {}, whole)
+    def cue(self) -> Start:
+        """Where the sweeps begin: only what is shown is clamped."""
+        graph, shown = self._graph, self._shown
+        zeros: dict[str, Value] = dict.fromkeys(graph.sizes, 0.0)
+        x = zeros | {name: self._given("start", name) for name in self._clamps.started}
+        x |= {name: where(shown[name], truth, x[name]) for name, truth in self._truth.items()}
+        masks = {name: flags for name, flags in shown.items() if isinstance(flags, Node)}
+        whole = frozenset(name for name, flags in shown.items() if flags == 1)
+        clamps = self._clamps._replace(whole=whole, partial=frozenset(masks))
+        products = with_bfloat16(graph.products(), graph, anchor=zeros)
+        return Start(State(graph, x, graph.weights, products, shown), clamps, masks, {}, whole)
 
+    def with_the_truth(self, sweeps: Sweeps, carry: Carry) -> Start:
+        """Where the relaxation begins. Only the latent groups that are not given will move."""
+        graph, known, settled = self._graph, self._known, sweeps.answer(carry)
+        fixed = [name for name in graph.sizes if name in self._truth or name not in sweeps.order]
+        taught = {name: known.get(name, 0.0) - self._shown.get(name, 0.0) for name in fixed}
+        remainders = {term: eps(settled, term) for term in graph.terms if term.group not in taught}
 
-def _with_the_truth(
-    step: TrainingStep,
-    settled: State,
-    order: list[str],
-    truth: dict[str, Node],
-    known: dict[str, Value],
-    shown: dict[str, Value],
-) -> Start:
-    graph, delayed = step.graph, settled.products
-    assert isinstance(delayed, Delayed)
-    fixed = [name for name in graph.sizes if name in truth or name not in order]
-    taught = {name: known.get(name, 0.0) - shown.get(name, 0.0) for name in fixed}
-    state = settled.at(
-        {name: where(known[name], truth[name], settled.x[name]) for name in truth},
-        products=replace(delayed, inner=with_bfloat16(graph.products(), graph, settled.x)),
-        clamped=taught,
-        taught=taught,
-        remainders={term: eps(settled, term) for term in graph.terms if term.group not in fixed},
-    )
-    guesses = {name: readout(settled, name) for name in truth if name == graph.topology.label}
-    clamps = step.clamps._replace(whole=frozenset(fixed), partial=frozenset())
-    return Start(state, clamps, {}, guesses, fixed, order)
+        def due_to_the_truth(term: Term, at: Comparison) -> Comparison:
+            if term in remainders:
+                error = at.eps - remainders[term]
+                return at._replace(x=term.loss.prediction(at.mu) + error, eps=error)
+            counted = taught[term.group]
+            return at._replace(eps=where(counted, at.eps, 0.0), counted=counted)
+
+        x = {name: where(known[name], x, settled.x[name]) for name, x in self._truth.items()}
+        moving = with_bfloat16(graph.products(), graph, anchor=settled.x)
+        products = replace(sweeps.delayed(carry), inner=moving)
+        state = settled.at(x, products=products, clamped=taught, adjust=due_to_the_truth)
+        guesses = {name: readout(settled, name) for name in x if name == graph.topology.label}
+        clamps = self._clamps._replace(whole=frozenset(fixed), partial=frozenset())
+        return Start(state, clamps, {}, guesses, fixed, sweeps.order)
