@@ -107,18 +107,14 @@ class Sweeps(Solver):
         guess = fill + (minimum(maximum(x, low), high) - fill) * self._guess_weight
         return self._start.hold(name, self._first[name], guess)
 
-    def change(self, carry: Carry, groups: list[str]) -> tuple[Value, Value]:
-        """Two sums of squares over `groups`: of the next sweep's changes, and of its values."""
-        following = self.sweep(carry)
-
-        def squares(x: Carry) -> Value:
-            return sum((sum_neurons(x[n] * x[n], self._groups[n].size) for n in groups), 0.0)
-
-        return squares({name: following[name] - carry[name] for name in groups}), squares(following)
-
     def converged(self, carry: Carry) -> Value:
-        change, total = self.change(carry, list(carry))
-        return if_less(total * self._tolerance**2, change, 0.0, 1.0)
+        """Whether the next sweep changes what is sent by at most `tolerance` of its length."""
+        following = self.sweep(carry)
+        change = self._squares({name: following[name] - carry[name] for name in carry})
+        return if_less(self._squares(following) * self._tolerance**2, change, 0.0, 1.0)
+
+    def _squares(self, x: Carry) -> Value:
+        return sum((sum_neurons(x[name] * x[name], self._groups[name].size) for name in x), 0.0)
 
     def step(self, carry: Carry) -> Carry:
         """A sample that has settled stays, so that its answer does not depend on its batch."""

@@ -38,7 +38,7 @@ def learn(trainer, truth, known=None, shown=None, start=None, trace=False):
     """`Trainer.step`, with the masks and the start values given instead of drawn."""
     clamps, inputs = read_clamps(trainer.net, with_nan(truth, known or {}), known, start)
     inputs |= {("shown", name): mask.to(trainer.net.dtype) for name, mask in (shown or {}).items()}
-    return trainer._learn(clamps._replace(hidden=frozenset(shown or ())), inputs, trace)
+    return trainer._learn(clamps._replace(hidden=frozenset(shown or ())), inputs, trace, None)
 
 
 class Settling(oracle.Oracle):

@@ -91,11 +91,11 @@ def test_step_learns_from_the_masks_that_it_draws(monkeypatch):
     trainer, (truth, known, _) = trainer_of(net, hide=0.9), batch(net, 60)
     oracle, learn_from = Settling(net), trainer._learn
 
-    def watched(clamps, inputs, trace):
+    def watched(clamps, inputs, *more):
         shown = {name: inputs["shown", name] > 0 for name in ("x", "y")}
         assert 0 < shown["x"].double().mean() < 1
         oracle.settled_il(trainer, truth, known, shown, {"x": inputs["start", "x"]})
-        return learn_from(clamps, inputs, trace)
+        return learn_from(clamps, inputs, *more)
 
     monkeypatch.setattr(trainer, "_learn", watched)
     trainer.step({name: x.where(known[name], torch.nan) for name, x in truth.items()}, known=known)
@@ -161,29 +161,28 @@ def test_a_step_that_raises_the_taught_error_is_taken_again_shorter():
     oracle.assert_parameters_of(net)
 
 
-@pytest.mark.parametrize(("gain", "weakened"), [(0.01, False), (3.0, True)])
-def test_closing_edges_are_weakened_if_the_sweeps_do_not_come_to_rest(gain, weakened):
-    net = network(SHAPES["recurrent"])
-    for name, size in [("a", 5), ("b", 4)]:  # an antisymmetric loop rotates
-        upper = torch.ones(size, size).triu(1)
-        net.set_weight(name, name, gain * (upper - upper.T))
+@pytest.mark.parametrize("gain", [0.01, 1.5])
+def test_closing_edges_are_weakened_until_the_sweeps_come_to_rest(gain):
+    net, upper = network(SHAPES["recurrent"]), torch.ones(5, 5).triu(1)
+    net.set_weight("a", "a", gain * (upper - upper.T))  # an antisymmetric loop rotates
+    net.set_weight("b", "b", net.get_weight("b", "b") * 0.01)
+    truth = data(net, names=["x", "y"])
     before = {edge: net.get_weight(edge.source, edge.target) for edge in net.topology.edges}
-    trainer_of(net, lr=1e-12, settle=4, settle_tolerance=0.01).step(data(net, names=["x", "y"]))
+
+    def rests():
+        return net.infer({"x": truth["x"]}, steps=12, tolerance=0.01).converged.all()
+
+    assert rests() == (gain < 1)
+    trainer = trainer_of(net, lr=1e-12, settle=6, settle_tolerance=0.01)
+    for _ in range(150):
+        trainer.step(truth)
+    assert rests()
     for edge, weight in before.items():
         factor = net.get_weight(edge.source, edge.target).norm() / weight.norm()
-        assert 0.5 < factor < 1 + 1e-9
-        assert (factor < 0.999) == (weakened and edge.source == edge.target)
-
-
-def test_the_weakening_starts_exactly_at_the_tolerance():
-    for ratio in (0.99, 1.01):
-        net = network(SHAPES["assembly"])
-        truth, before = data(net, names=["x", "y"]), net.get_weight("b", "a")
-        x, sent = Settling(net).settle(trainer_of(net)._sweeps(), {"x": truth["x"]}, {})
-        now, then = (torch.cat([values["a"], values["b"]], 1) for values in (x, sent))
-        tolerance = ratio * float(now.dist(then) / now.norm())
-        trainer_of(net, lr=1e-12, settle_tolerance=tolerance).step(truth)
-        assert net.get_weight("b", "a").allclose(before) == (ratio > 1)
+        if gain > 1 and edge.source == edge.target:
+            assert 0.05 < factor < 0.9
+        else:
+            assert factor == pytest.approx(1)
 
 
 @pytest.mark.parametrize("kernels", RUNNERS)

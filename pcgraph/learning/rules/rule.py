@@ -82,4 +82,3 @@ class Update:
     descended: Value = 1.0  # 0 if the relaxation is rejected because it raised the energy
     loop: Loop | None = None
     path: Sequence[State] = ()  # the states to trace, if they are not the loop's
-    unsettled: Value = 0.0  # the last sweep's squared change, as a share of the squared values

@@ -45,10 +45,8 @@ def settled_il(step: TrainingStep) -> Update:
     finite = is_finite(end, end.x)
     learned = step.optimizer.step(step.optimizer.carry, [end], finite * accepted)
 
-    change, total = sweeps.change(carry, [name for name in carry if name in sweeps.order])
-    unsettled = graph.batch_mean(change) / (graph.batch_mean(total) + 1e-30)
     path = [state for point in points for state in phases.states(point)] if step.trace else []
-    return Update(start, end, learned, finite, accepted, loop, path, unsettled)
+    return Update(start, end, learned, finite, accepted, loop, path)
 
 
 class _Batch:
