@@ -56,9 +56,13 @@ class Paths:
         return self._sweeps([self.topology.label or ""], back=False)
 
     @cached_property
-    def sweeps_back(self) -> int:
-        """How many sweeps in reverse carry the label's error to the latent neurons."""
-        return self._sweeps([self.topology.label or ""], back=True)
+    def detours(self) -> int:
+        """How many edges that close a cycle the label's error must cross to reach the neurons.
+
+        It is capped, since a way that is longer than that from the input adds only noise.
+        """
+        back = self._sweeps([self.topology.label or ""], back=True)
+        return min(back - 1, self.sweeps_from_inputs)
 
     def _sweeps(self, sources: Collection[str], back: bool) -> int:
         """Enough for each group, but for a few neurons at the end of long chains."""

@@ -77,8 +77,7 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         r.decide("solver", "epc", "on the values, the label's error would fade too much on its way")
     solver = r.decide("solver", "gd", _USUAL)
 
-    # Some neurons reach the label only over edges that close a cycle. Long detours add only noise.
-    detours = min(paths.sweeps_back - 1, paths.sweeps_from_inputs) if settles > 1 else 0
+    detours = paths.detours if settles > 1 else 0
     if r.train.get("start", "sweep") != "sweep":
         steps, reason = 10 * max(depth, 2), "without a sweep, the values need time to settle"
     elif solver == "epc":
@@ -86,7 +85,7 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
     elif depth >= DEEP:
         steps, reason = 2 * depth + detours, f"twice the {depth} hops to the farthest group"
     else:
-        steps, reason = max(depth + detours, 2), "a step carries an error over one edge"
+        steps, reason = max(depth, 2) + detours, "a step carries an error over one edge"
     if r.train["rule"] == "cpc":
         steps, reason = steps + 1, f"{reason}, and cpc learns before its last step"
     r.decide("steps", steps, reason, follows="rule solver start")
@@ -96,7 +95,7 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         r.decide("step_size", 0.3, "a long step, as the network is deep", follows="solver")
     if solver == "epc" and depth >= DEEP:
         r.decide(
-            "step_size", 0.001, "a short step, as its effect grows with depth", follows="solver"
+            "step_size", 0.001, "short, as its effect grows with depth", follows="solver"
         )
     step_size = r.decide("step_size", 0.1, _USUAL)
     if chosen and not fit:

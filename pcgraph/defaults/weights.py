@@ -40,6 +40,9 @@ def decide_precisions(r: Resolution, paths: Paths, data: Statistics | None) -> N
             share, basis = _label_over(error.group, paths, data)
             weight = _IF_HIDDEN if settles else _IF_SHOWN
             reason = f"{weight:g} times the label's {basis} over the input's"
+            if settles > 1 and paths.sweeps_from_inputs > 1:
+                share *= r.train["step_size"] ** paths.detours
+                reason += ", faded as the label's error is on its way"
             r.decide_error(error, "precision", _rounded(min(weight * share, 1)), reason)
         elif error.name == "backward" and not settles:
             share, _ = _label_over(topology.input or "", paths, data)
