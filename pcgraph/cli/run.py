@@ -17,6 +17,7 @@ from pcgraph.system.paths import is_saved_model
 if TYPE_CHECKING:
     from pcgraph.experiment.run_folder import RunFolder
     from pcgraph.experiment.runner import Run
+    from pcgraph.topology import Topology
 
 _MOST_CLASSES_SHOWN = 20
 _MOST_COLUMNS_SHOWN = 50
@@ -142,8 +143,7 @@ def _introduce(job: "Run") -> None:
     if job.trainer is not None and trained is not None:
         shared = f", in {job.peers.size} processes" if job.peers else ""
         console.say(f"training {job.source} on {len(trained):,} items of {trained.name}{shared}")
-        for each in (each for each in job.net.topology.decisions if each.follows):
-            console.say(f"  {each.option}={job.net.topology.train[each.option]}: {each.reason}")
+        _show_defaults(job.net.topology)
     elif test and test.positions is not None and tests:
         hint = "--test-data takes a file whole"
         console.say(f"testing on {len(test):,} of the items of {test.name}; {hint}")
@@ -151,6 +151,22 @@ def _introduce(job: "Run") -> None:
         console.say(f"  column '{name}': {use}")
     if len(columns) > _MOST_COLUMNS_SHOWN:
         console.say(f"  and {len(columns) - _MOST_COLUMNS_SHOWN:,} more columns; see log.jsonl")
+
+
+def _show_defaults(topology: "Topology") -> None:
+    """Those that follow from another of the user's settings get a line each, with the reason."""
+    from pcgraph.defaults.resolution import MAIN_OPTIONS
+    from pcgraph.topology.printing import value_text
+
+    others = []
+    for each in (each for each in topology.decisions if each.kind == "train"):
+        setting = f"{each.option}={value_text(topology.train[each.option])}"
+        if each.follows:
+            console.say(f"  {setting}: {each.reason}")
+        elif each.option in MAIN_OPTIONS:
+            others.append(setting)
+    if others:
+        console.say(f"  by default {', '.join(others)}; resolved.pct says why")
 
 
 def _carry_out(job: "Run", folder: "RunFolder") -> None:

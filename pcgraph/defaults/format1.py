@@ -30,7 +30,7 @@ def migrated(topology: Topology) -> Topology:
         topology,
         errors={key: _error(error, paths) for key, error in topology.errors.items()},
         train=train | dict(topology.train),
-        modes={**topology.modes, **{name: _mode(name, paths) for name in _MODES}},
+        modes={name: _mode(name, paths) for name in (*topology.modes, *_MODES)},
     )
     return resolve(pinned, pattern_of=topology.pattern)  # the rest concerns only further training
 
@@ -57,7 +57,7 @@ def _error(error: Error, paths: Paths) -> Error:
 
 
 def _mode(name: str, paths: Paths) -> dict[str, Any]:
-    written, line = paths.topology.modes.get(name, {}), {"solver": "cg", **_MODES[name]}
+    written, line = paths.topology.modes.get(name, {}), {"solver": "cg", **_MODES.get(name, {})}
     if paths.two_way and name == "recall":
         line["steps"] = 50
     if paths.two_way and name == "generate" and not shortcuts(paths.topology):

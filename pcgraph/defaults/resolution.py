@@ -8,6 +8,9 @@ from pcgraph.errors import UsageError
 from pcgraph.topology import Decision, Edge, Error, Topology
 from pcgraph.topology.options import checked
 
+MAIN_OPTIONS = ("settle", "hide", "solver", "steps", "step_size", "lr", "weight_decay", "epochs")
+"""The options of `train` whose defaults a reader needs in order to compare two runs."""
+
 
 class Resolution:
     """Each `decide` method leaves alone an option that has a value, so what a user wrote stays."""

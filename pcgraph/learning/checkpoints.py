@@ -67,6 +67,11 @@ class Checkpoints:
 
 def require_same_run(path: Path, saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
     """Refuse to resume from a file whose description differs from that of the run at hand."""
+    if saved["format_version"] < container.FORMAT_VERSION:
+        raise ModelFileError(
+            f"cannot resume from {path}: an older pcgraph began this run, with other defaults. "
+            "The file still opens as a model"
+        )
     for key, value in wanted.items():
         found = saved.get(key)
         if key == "trained_on" and isinstance(found, dict) and value:

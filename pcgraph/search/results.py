@@ -11,10 +11,13 @@ from statistics import fmean, stdev
 from typing import Any
 
 from pcgraph.data.predictions import as_cell
+from pcgraph.defaults.resolution import MAIN_OPTIONS
 from pcgraph.search.axes import Axes, Range, Value
 from pcgraph.search.metrics import sign
 from pcgraph.search.trials import Job, Trial
 from pcgraph.topology import Topology
+
+_TOO_DETAILED = ("cue", "order", "least_step_size")
 
 
 @dataclass(eq=False)
@@ -23,7 +26,7 @@ class Row:
     trials: list[Trial]
     """One for each seed."""
     decided: dict[str, Any] = field(default_factory=dict)
-    """The defaults that are not the same at all points of the sweep."""
+    """The defaults that follow from a setting, or differ between the points of the sweep."""
 
     @classmethod
     def of(cls, jobs: list[Job], ended: Mapping[str, Trial]) -> "Row":
@@ -58,16 +61,27 @@ class Row:
 
 
 def note_decided(rows: Sequence[Row], resolved: Sequence[Topology]) -> None:
-    """Give each row the training defaults that followed from its settings."""
-    options = dict.fromkeys(
-        d.option for each in resolved for d in each.decisions if d.kind == "train"
-    )
-    for option in (
-        option for option in options if option not in ("cue", "order", "least_step_size")
-    ):
-        if len({each.train[option] for each in resolved if option in each.train}) > 1:
-            for row, topology in zip(rows, resolved, strict=True):
-                row.decided[f"train.{option}"] = topology.train.get(option, "")
+    """Give each row the defaults that follow from a setting, or differ between the points."""
+    decided = [_defaults(topology) for topology in resolved]
+    following = {f"train.{d.option}" for each in resolved for d in each.decisions if d.follows}
+    for name in dict.fromkeys(name for own in decided for name in own):
+        values = [own.get(name, "") for own in decided]
+        # Only some points may have a group or an option. That matters only for a main option.
+        present = {*values} if name.removeprefix("train.") in MAIN_OPTIONS else {*values} - {""}
+        if name in following or len(present) > 1:
+            for row, value in zip(rows, values, strict=True):
+                row.decided[name] = value
+
+
+def _defaults(topology: Topology) -> dict[str, Value]:
+    """The decided options of `train`, and the precisions of the sensory groups."""
+    options = (d.option for d in topology.decisions if d.kind == "train")
+    found = {f"train.{o}": topology.train[o] for o in options if o not in _TOO_DETAILED}
+    labels = {label for d in topology.decisions if d.option == "precision" for label in d.owners}
+    for error in topology.errors.values():
+        if error.label in labels and topology.groups[error.group].sensory:
+            found[f"precision of {error.label}"] = error.precision
+    return found
 
 
 @dataclass
