@@ -1,9 +1,11 @@
+import ast
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import networkx as nx
 from hatchling.builders.wheel import WheelBuilder
 
 CHECKOUT = Path(__file__).parents[1]
@@ -36,3 +38,22 @@ def test_an_installed_wheel_finds_the_grammar_the_topologies_and_the_sample(tmp_
         check=True,
     )
     assert json.loads(ending.stdout)["classify"]["accuracy"] > 0.7
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions and for type hints count too."""
+    paths = {
+        ".".join(path.relative_to(CHECKOUT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (CHECKOUT / "pcgraph").rglob("*.py")
+    }
+    graph = nx.DiGraph()
+    for module in paths.keys() - {"pcgraph"}:  # which imports all the rest, but only when asked
+        for node in ast.walk(ast.parse(paths[module].read_bytes())):
+            if isinstance(node, ast.Import):
+                graph.add_edges_from((module, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{module} has a relative import"
+                for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                    graph.add_edge(module, name if name in paths else node.module)
+    assert graph.has_edge("pcgraph.trainer", "pcgraph.network")
+    assert [each for each in nx.strongly_connected_components(graph) if len(each) > 1] == []

@@ -23,6 +23,12 @@ neurons hidden[16] (activation=tanh)
 image -> hidden -> label
 train (steps=4, step_size=0.1, optimizer=adamw, lr=1e-2, batch=16, epochs=15)
 """
+SETTLING = """
+sensory image, label
+neurons hidden[8] (activation=tanh)
+bidirectional image -> hidden -> label
+train (batch=16, epochs=2)
+"""
 STEPS = {"solver": "gd", "steps": 3, "step_size": 0.1}
 RESTORING = {**STEPS, "precision": {"backward": 1}}  # as the modes that infer the input do
 SHAPES = {"image": (6, 6), "label": (3,)}

@@ -61,9 +61,8 @@ def test_a_model_does_not_grow_with_its_items(tmp_path):
     assert sizes[1] - sizes[0] < 8 * 800
 
 
-@pytest.mark.parametrize("version", range(1, container.FORMAT_VERSION + 1))
-def test_a_model_of_each_format_version_still_answers(version):
-    net = pcgraph.Network.load(saved_models.path_of(version))
+def test_a_model_of_the_first_format_keeps_its_mask_and_its_record():
+    net = pcgraph.Network.load(saved_models.FOLDER / "version-1.safetensors")
     assert net.classify(IMAGES).tolist() == WORDS[LABELS].tolist()
     assert net.get_weight("hidden", "hidden").count_nonzero() in range(1, 16 * 15 // 2)
     assert net.trained_on.count == 60
@@ -91,7 +90,7 @@ def rewritten(change):
         (lambda content, _: content + b"\0", "damaged"),
         (lambda content, _: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         (lambda content, _: content.replace(b"cat", b"rat"), "checksum"),
-        (lambda content, _: content.replace(b'version\\": 1', b'version\\": 9'), "newer pcgraph"),
+        (lambda content, _: content.replace(b'version\\": 2', b'version\\": 9'), "newer pcgraph"),
         (lambda content, _: pickle.dumps({"weights": [1.0] * 9}), "no safetensors file"),
         (
             lambda content, _: safetensors.torch.save({"w": torch.ones(2)}),

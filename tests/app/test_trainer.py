@@ -6,7 +6,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import pcgraph
 from pcgraph import pictures
 from pcgraph.learning import checkpoints
-from tests.app.samples import BIDIRECTIONAL, network, same_weights, stripes, trained
+from tests.app.samples import BIDIRECTIONAL, SETTLING, network, same_weights, stripes, trained
 
 IMAGES, LABELS = stripes(50)
 
@@ -35,13 +35,14 @@ def test_an_epoch_holds_every_item_once_in_an_order_that_the_seed_decides():
 
 def test_a_full_batch_fit_is_that_many_steps():
     settings = {"optimizer": "sgd", "lr": 0.1, "schedule": "constant", "batch": "full"}
-    fitted, stepped = network(), network()
+    text = BIDIRECTIONAL + "error backward (precision=0.01)"  # `auto` depends on a fit's data
+    fitted, stepped = network(text), network(text)
     history = pcgraph.Trainer(fitted, **settings).fit((IMAGES, LABELS), epochs=3)
     trainer = pcgraph.Trainer(stepped, **settings)
     given = {"image": torch.tensor(IMAGES / 255).float(), "label": torch.eye(3)[LABELS]}
     energies = [trainer.step(given).energy.mean().item() for _ in range(3)]
     assert [epoch.energy for epoch in history] == pytest.approx(energies, rel=1e-4)
-    torch.testing.assert_close(fitted.tensors(), stepped.tensors())
+    torch.testing.assert_close([*fitted.parameters()], [*stepped.parameters()])
 
 
 def loader(**options):
@@ -69,10 +70,12 @@ def test_each_kind_of_data_is_learned(data):
 
 def test_a_small_data_set_is_learned_with_no_settings():
     net = network("sensory image, label\nneurons hidden[16]\nimage -> hidden -> label")
-    assert len(pcgraph.Trainer(net).fit(IMAGES, LABELS)) == 750
+    history = pcgraph.Trainer(net).fit(IMAGES, LABELS)
+    assert len(history) == net.topology.train["epochs"] > net.topology.train["least_epochs"]
     assert net.classify(IMAGES).tolist() == LABELS.tolist()
     assert len(pcgraph.Trainer(net, epochs=10).fit(IMAGES, LABELS)) == 10
-    assert len(pcgraph.Trainer(net, least_epochs=760).fit(IMAGES, LABELS)) == 760
+    more = len(history) + 1
+    assert len(pcgraph.Trainer(net, least_epochs=more).fit(IMAGES, LABELS)) == more
 
 
 def test_callbacks_see_each_batch_and_can_stop_the_fit():
@@ -135,8 +138,9 @@ SPARSE = BIDIRECTIONAL + "recurrent hidden (density=0.3)"
         (SPARSE, "sparse", {"rule": "cpc", "start": "random"}, lambda: (IMAGES, LABELS)),
         (SPARSE, "dense", {"step_size": "auto"}, lambda: (IMAGES, LABELS)),
         (BIDIRECTIONAL, "auto", {}, lambda: loader(shuffle=True)),
+        (SETTLING, "auto", {"epochs": 6}, lambda: (IMAGES, LABELS)),
     ],
-    ids=["il", "sparse cpc", "auto step", "shuffling DataLoader"],
+    ids=["il", "sparse cpc", "auto step", "shuffling DataLoader", "hiding"],
 )
 def test_a_resumed_fit_ends_with_the_same_weights(tmp_path, batches, text, backend, settings, data):
     def fit(**keywords):
@@ -203,3 +207,42 @@ def test_a_divergence_leaves_the_last_good_checkpoint_and_a_working_process(tmp_
     assert len(good) == 2
     assert pcgraph.Network.load(path).get_weight("image", "hidden").equal(good[-1])
     assert same_weights(trained(), expected)
+
+
+def test_a_second_fit_goes_on_as_that_of_the_saved_model_does(tmp_path):
+    net = trained(text=SETTLING)
+    first = net.topology
+    net.save(tmp_path / "model")
+    loaded = pcgraph.Network.load(tmp_path / "model")
+    for each in (net, loaded):
+        pcgraph.Trainer(each).fit(*stripes(60))
+    assert net.topology == loaded.topology == first
+    assert first.train["hide"] > 0
+    assert same_weights(net, loaded)
+    assert not same_weights(net, trained(text=SETTLING))
+
+
+def test_a_trainers_keywords_do_not_bind_the_next_trainer():
+    net = network(SETTLING)
+    pcgraph.Trainer(net, rule="cpc", batch=7, epochs=1).fit(IMAGES, LABELS)
+    assert (net.topology.train["settle"], net.topology.train["batch"]) == (0, 7)
+    pcgraph.Trainer(net).fit(IMAGES, LABELS)
+    fresh = network(SETTLING)
+    pcgraph.Trainer(fresh).fit(IMAGES, LABELS)
+    assert net.topology == fresh.topology
+
+
+def test_a_step_hides_and_settles_nothing_unless_asked():
+    given = {"image": IMAGES / 255, "label": np.eye(3)[LABELS]}
+
+    def stepped(**asked):
+        net = network(SETTLING)
+        trainer = pcgraph.Trainer(net, steps=3, step_size=0.1, optimizer="sgd", lr=0.1, **asked)
+        trainer.step(given)
+        return net
+
+    plain = stepped()
+    assert same_weights(plain, stepped(settle=0, hide=0))
+    assert not same_weights(plain, stepped(settle=4))
+    assert not same_weights(stepped(settle=4), stepped(settle=4, hide=0.5))
+    assert stepped(hide=0.5).topology.modes["classify"]["solver"] == "sweep"

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import pcgraph
+from tests.app.samples import SETTLING
 
 WITHOUT_TORCH = """
 import runpy, sys
@@ -39,10 +40,10 @@ def test_check_counts_what_the_network_holds(pcg):
     ending = pcg("check both.pct --data train.npz")
     assert "image[6, 6], label[3] are from train.npz" in ending.err
     net = pcgraph.Network(pcgraph.load("both.pct", shapes={"image": (6, 6), "label": (3,)}))
-    held = sum(tensor.numel() for tensor in net.tensors().values())
+    held = sum(parameter.numel() for parameter in net.parameters())
     assert f"3 groups, 55 neurons, 4 edges, {held:,} parameters" in ending.out
-    net.save("model.safetensors")
-    assert pcg("check model.safetensors").out == ending.out
+    assert pcg("run both.pct --data train.npz --out r").code == 0
+    assert pcg("check r/model.safetensors").out == ending.out
 
 
 def test_check_shows_precisions_and_the_plan(pcg):
@@ -93,3 +94,23 @@ def test_draw_writes_a_picture(pcg, options, path, mark):
     assert pcg(f"draw both.pct {options}").code == 0
     assert mark in Path(path).read_bytes()[:500]
     assert Path("both.png").read_text() == "precious"
+
+
+def test_check_prints_the_file_that_a_run_keeps(pcg):
+    Path("bare.pct").write_text(SETTLING)
+    resolved = pcg("check bare.pct --data train.npz --resolved").out
+    assert re.search(r"settle=\d+,  # \w", resolved)
+    assert re.search(r"batch=16, epochs=2,  # as written", resolved)
+    assert re.search(r"# precision of image:backward: \w", resolved)
+    whole = pcg("check bare.pct --data train.npz").out
+    assert whole.startswith(resolved)
+    assert "memory to train" in whole.removeprefix(resolved)
+    assert pcg("run bare.pct --data train.npz --out r").code == 0
+    assert Path("r/resolved.pct").read_text() == resolved
+
+
+def test_run_prints_the_defaults_that_follow_from_a_setting(pcg):
+    ending = pcg("run forward.pct --data train.npz --epochs 1 --set train.optimizer=adam --out a")
+    assert re.search(r"weight_decay=0: adam", ending.err)
+    ending = pcg("run pcn --data train.npz --epochs 1 --set width=4 --set depth=7 --out b")
+    assert f"steps={pcgraph.load('b/resolved.pct').train['steps']}" in ending.err

@@ -3,17 +3,26 @@ import re
 import pytest
 import torch
 
-from pcgraph import Network, UsageError, defaults, parse
+from pcgraph import Network, Trainer, UsageError, defaults, parse
+from pcgraph.topology.order import shortcuts
 
 HEAD = "sensory image[784], label[10]\n"
 
 
+def resolved(text):
+    return defaults.resolve(parse(HEAD + text))
+
+
+def precisions(topology):
+    return {key: error.precision for key, error in topology.errors.items()}
+
+
 def chain(depth, arrows="", more=""):
-    return parse(f"{HEAD}layers h[8] * {depth}\n{arrows} image -> h -> label\n{more}")
+    return resolved(f"layers h[8] * {depth}\n{arrows} image -> h -> label\n{more}")
 
 
 def assembly(more=""):
-    return parse(f"{HEAD}neurons pool[8]\nassembly image, label, pool\n{more}")
+    return resolved(f"neurons pool[8]\nassembly image, label, pool\n{more}")
 
 
 def mended(build, line):
@@ -54,10 +63,8 @@ def test_a_drowned_label_is_named_with_the_line_to_write(build, line):
 
 
 def test_auto_is_small_only_where_both_ends_are_predicted():
-    assert set(defaults.precisions(chain(2)).values()) == {1}
-    small = {
-        key for key, value in defaults.precisions(chain(2, "bidirectional")).items() if value < 1
-    }
+    assert set(precisions(chain(2)).values()) == {1}
+    small = {key for key, value in precisions(chain(2, "bidirectional")).items() if value < 1}
     assert small == {("image", "backward"), ("h.1", "backward"), ("h.2", "backward")}
 
 
@@ -65,12 +72,12 @@ def test_modes_that_infer_the_input_raise_the_small_precisions_unless_told_other
     topology = chain(2, "bidirectional", "mode recall (precision.backward=0.5)")
 
     def backward(mode, **keywords):
-        asked = defaults.mode_settings(topology, mode, **keywords).get("precision")
-        resolved = defaults.precisions(topology, asked)
-        return [resolved[group, "backward"] for group in ("image", "h.1")]
+        asked = defaults.mode_settings(topology, mode, **keywords).get("precision", {})
+        trained = precisions(topology)
+        return [asked.get(f"backward.{g}", trained[g, "backward"]) for g in ("image", "h.1")]
 
-    assert max(backward("classify")) < 1e-3
-    assert backward("classify", keep=0.2) == backward("classify", gaps=True) == [1, 1]
+    assert max(backward("classify")) < 1
+    assert backward("classify", keep=0.2) == backward("classify", missing=True) == [1, 1]
     assert backward("complete", precision={"backward.h": 3}) == [1, 3]
     assert backward("recall") == [0.5, 0.5]
     with pytest.raises(UsageError, match="unknown error of 'label'"):
@@ -79,17 +86,40 @@ def test_modes_that_infer_the_input_raise_the_small_precisions_unless_told_other
 
 def test_shortcuts_are_the_edges_that_the_sweep_leaves_out():
     def pairs(topology):
-        return {(edge.source, edge.target) for edge in defaults.shortcuts(topology)}
+        return {(edge.source, edge.target) for edge in shortcuts(topology)}
 
     assert pairs(assembly()) == {("label", "pool"), ("pool", "pool"), ("label", "label")}
     assert pairs(chain(2, more="recurrent h.2")) == {("h.2", "h.2")}
     assert pairs(chain(2, "bidirectional")) == set()
 
 
-def test_sgd_is_plain():
-    settings = defaults.train_settings(assembly("train (weight_decay=0.5)"), optimizer="sgd")
-    assert (settings.momentum, settings.weight_decay, settings.schedule) == (0, 0, "constant")
-    assert set(defaults.lr_scales(assembly(), settings).values()) == {1}
+def test_sgd_is_plain_where_the_file_says_nothing():
+    written = defaults.unresolved(assembly("train (weight_decay=0.5)"))
+    train = defaults.resolve(written, {"optimizer": "sgd"}).train
+    assert (train["momentum"], train["weight_decay"], train["schedule"]) == (0, 0.5, "constant")
+
+
+@pytest.mark.parametrize("option", ["steps=12", "step_size=0.07", "lr=0.5", "weight_decay=0"])
+def test_one_option_leaves_the_others_as_they_were(option):
+    usual, train = assembly().train, assembly(f"train ({option})").train
+    changed = {key for key in usual if usual[key] != train[key]} - {"least_step_size"}
+    assert changed == {option.partition("=")[0]}
+
+
+def test_only_shortcut_lr_scale_slows_a_shortcut_and_its_own_lr_scale_wins():
+    random = torch.Generator().manual_seed(0)
+    given = {"x": torch.rand(4, 3, generator=random), "y": torch.rand(4, 2, generator=random)}
+
+    def update(options="", **settings):
+        text = "sensory x[3], y[2]\nneurons h[4] (activation=tanh)\nx -> h -> y\nrecurrent h"
+        net = Network(parse(text + options), dtype=torch.float64)
+        before = net.get_weight("h", "h")
+        Trainer(net, optimizer="sgd", **settings).step(given)
+        return net.get_weight("h", "h") - before
+
+    assert update().any()
+    torch.testing.assert_close(update(shortcut_lr_scale=0.25), update() / 4)
+    torch.testing.assert_close(update(" (lr_scale=1)", shortcut_lr_scale=0.25), update())
 
 
 def test_an_item_with_gaps_is_classified_with_raised_precisions_whatever_its_batch():

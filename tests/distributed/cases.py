@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 import pcgraph
-from tests.app.samples import FEED_FORWARD, network, stripes
+from tests.app.samples import FEED_FORWARD, SETTLING, network, stripes
 
 SGD = {"optimizer": "sgd", "lr": 0.05, "momentum": 0.5, "epochs": 2}
 # 33 items: batches of 16 leave one process without a sample, and those of 7 are dealt unevenly.
@@ -14,6 +14,7 @@ CASES = {
     "il": ({"dtype": torch.float64}, {"batch": 7, "epochs": 2, "eps": 1e-8}),
     "cpc": ({}, {**SGD, "rule": "cpc", "batch": 16}),
     "zil": ({"text": FEED_FORWARD}, {**SGD, "rule": "zil", "batch": 16}),
+    "settled": ({"text": SETTLING, "dtype": torch.float64}, {"batch": 7, "eps": 1e-8}),
     "gaps": ({}, {**SGD, "batch": 33}),
 }
 

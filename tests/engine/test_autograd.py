@@ -49,13 +49,15 @@ def test_updates_equal_autograd_and_torch_optimizers(topology, rule, steps, opti
     net = circuit_of(topology)
     reference = Reference(net)
     settings = {"lr": 0.01, "weight_decay": 0.1, "momentum": 0.8, "optimizer": optimizer}
-    settings["shortcut_lr_scale"] = 1
     adaptive = {} if optimizer == "sgd" else {"eps": 1e-4}
     relaxing = {"steps": steps, "step_size": 0.1, "start": "zeros", "state_momentum": momentum}
     learner = Trainer(net, rule=rule, **settings, **adaptive, **relaxing)
 
+    def share(edge):
+        return 1 if edge.lr_scale is None else edge.lr_scale
+
     groups = [
-        {"params": [weight], "lr": 0.01 * edge.lr_scale, "weight_decay": 0.1}
+        {"params": [weight], "lr": 0.01 * share(edge), "weight_decay": 0.1}
         for edge, weight in reference.weights.items()
     ] + [{"params": list(reference.biases.values()), "lr": 0.01, "weight_decay": 0.0}]
     if optimizer == "sgd":

@@ -40,8 +40,7 @@ def test_weights_stay_finite_under_a_huge_rate(rule):
 
 @pytest.mark.parametrize("rule", ["il", "cpc"])
 def test_a_rising_energy_lowers_the_step_and_says_so(rule, caplog):
-    _, learner, batch = setting(CHAIN, rule=rule, steps=12, step_size=3)
-    learner.begin(10)
+    _, learner, batch = setting(CHAIN, rule=rule, steps=12, step_size=3, least_step_size=0.01)
     energies = sum(learner.step(batch, trace=True).trace.values())
     assert learner.step_size < 2
     assert energies[-1] < 4 * energies[0]
@@ -130,7 +129,7 @@ def test_jitter_near_zero_energy_is_no_rise():
     )
     energies = [learner.step(batch).energy.mean() for _ in range(12)]
     assert min(energies) < 1e-4
-    assert learner.step_size == learner.settings.first_step_size
+    assert learner.step_size == learner.settings.step_size
 
 
 def test_a_traced_step_still_learns_after_a_failure_was_diagnosed():

@@ -214,3 +214,30 @@ def test_a_regression_is_scored_by_its_error(pcg):
     x = np.random.default_rng(0).random((40, 3))
     items = pcgraph.data.as_dataset((x, x.sum(axis=1)))
     assert pcgraph.sweep("both.pct", data=items, epochs=0, workers=0).scores == ["predict.rmse"]
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ("--over train.optimizer=adamw,adam", ["weight_decay"]),
+        ("--over depth=1,7", ["steps", "lr"]),
+        ("--over train.rule=il,cpc", ["settle", "hide"]),
+    ],
+)
+def test_the_table_shows_the_defaults_that_follow_from_an_axis(pcg, options, shown):
+    Path("bare.pct").write_text(
+        "param depth = 1\nsensory image, label\nlayers h[4] * depth\n"
+        + "bidirectional " * ("hide" in shown)
+        + "image -> h -> label"
+    )
+    ending = pcg(f"sweep bare.pct --data test.npz --workers 0 --epochs 1 {options} --out s")
+    assert ending.code == 0, ending.err
+    rows = table("s")
+    accuracy = pcg(f"{recorded_command('s/best.pct')} --json --out r").metrics["classify"]
+    assert f"classify.accuracy {accuracy['accuracy']:.4g}:" in Path("s/best.pct").read_text()
+    ran = pcgraph.load("r/resolved.pct").train
+    best = max(rows, key=lambda row: (float(row["classify.accuracy"]), -int(row["parameters"])))
+    for option in shown:
+        assert f"train.{option}" in ending.out
+        assert rows[0][f"train.{option}"] != rows[1][f"train.{option}"]
+        assert float(best[f"train.{option}"] or 0) == ran.get(option, 0)

@@ -1,11 +1,5 @@
-"""One small saved model of each format version.
-
-`python -m tests.app.saved_models` writes that of the current version. Run it when the version
-goes up, and leave the older files as they are.
-"""
+"""Small saved models of each format version. `write.py` says how they were made."""
 
 from pathlib import Path
 
-
-def path_of(version):
-    return Path(__file__).with_name(f"version-{version}.safetensors")
+FOLDER = Path(__file__).parent
