@@ -84,6 +84,8 @@ def unresolved(topology: Topology) -> Topology:
         if decision.kind == "edge":
             kept.append(decision)
         elif decision.kind == "error":
+            if learned := tuple(label for label in decision.owners if errors[label].learned):
+                kept.append(replace(decision, owners=learned))
             for label in (label for label in decision.owners if not errors[label].learned):
                 errors[label] = replace(errors[label], **{option: None})  # type: ignore[arg-type]
         else:
@@ -99,7 +101,7 @@ def unresolved(topology: Topology) -> Topology:
         errors={(error.group, error.name): error for error in errors.values()},
         train=lines.pop(""),
         modes={name: line for name, line in lines.items() if line},
-        decisions=tuple(kept),
+        decisions=tuple(reversed(kept)),
     )
 
 

@@ -122,7 +122,8 @@ class Run:
         _log.addHandler(folder.log)
         try:
             folder.log.write("resume" if folder.resumed else "start", **self._summary())
-            folder.write_topology(self.net.topology)
+            if not folder.checkpoint.exists():  # or a resume that is refused would replace it
+                folder.write_topology(self.net.topology)
             if not folder.model.exists():
                 hooks = [folder.log, *callbacks]
                 self.train(hooks, checkpoint=folder.checkpoint, resume=folder.resumed)

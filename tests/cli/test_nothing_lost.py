@@ -73,7 +73,7 @@ from pcgraph.learning import checkpoints
 checkpoints.TIME_SHARE, calls = float("inf"), []
 def fsync(descriptor):
     calls.append(None)
-    if len(calls) == 3:
+    if len(calls) == 4:  # resolved.pct, and then the third checkpoint
         os.ftruncate(descriptor, 100)
         os.kill(os.getpid(), signal.SIGKILL)
 os.fsync = fsync
@@ -89,6 +89,9 @@ def test_after_a_kill_amid_a_checkpoint_resume_ends_with_the_same_model(pcg):
         log.write('{"event": "ep')
     assert "add --resume" in pcg(line).err
     assert "another seed" in pcg(f"{line} --resume --seed 1").err
+    resolved = Path("out/resolved.pct").read_text()
+    assert "cannot resume" in pcg(f"{line} --resume --set train.lr=0.5").err
+    assert Path("out/resolved.pct").read_text() == resolved
     assert "resuming after epoch 2" in pcg(f"{line} --resume").err
     pcg(f"{RUN} --out unbroken")
     assert model_in("out") == model_in("unbroken")
@@ -120,7 +123,7 @@ def test_a_folder_that_is_being_written_cannot_be_resumed(pcg):
 
 
 def test_a_full_disk_exits_1_and_leaves_the_last_checkpoint(pcg, monkeypatch):
-    failing(monkeypatch, os, "fsync", 4, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
+    failing(monkeypatch, os, "fsync", 5, OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
     ending = pcg(f"{RUN} --out out")
     assert ending.code == 1
     assert "No space left on device" in ending.err

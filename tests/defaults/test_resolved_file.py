@@ -59,6 +59,14 @@ def test_any_topology_resolves_to_a_file_that_parses_back(topology, keywords, fi
     assert opened.errors == topology.errors
 
 
+def test_resolving_again_keeps_the_reasons_of_what_the_parameters_were_made_from():
+    text = "sensory x[4], y[2]\nlayers h[2] * 7\nbidirectional x -> h -> y\n"
+    first = defaults.resolve(pcgraph.parse(text + "error backward of x (precision=learned)"))
+    again = defaults.resolve(defaults.unresolved(first))
+    assert "# precision of x:backward" in first.to_pct(reasons=True)
+    assert again.to_pct(reasons=True) == first.to_pct(reasons=True)
+
+
 @pytest.mark.parametrize(
     "lines",
     [
