@@ -50,8 +50,12 @@ class Trainer(Learner):
         self._shown: dict[str, np.ndarray] = {}  # of the last batch
         resolved = self._resolved()
         super().__init__(net, TrainSettings(**resolved.train))
-        if self.settings.settle and not net.topology.train["settle"]:
-            net.adopt(resolved)  # its queries must settle too
+        own = net.topology.train
+        differs = (
+            own.get(key) != resolved.train.get(key) for key in ("settle", "order", "guess_weight")
+        )
+        if self.settings.settle and any(differs):
+            net.adopt(resolved)  # its queries must settle in the same way
         if peers is not None:
             self.all_reduce = peers.average
         self.history: list[Epoch] = []

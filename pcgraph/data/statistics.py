@@ -17,6 +17,7 @@ class Statistics:
     """By sensory group, in the neurons' own units. Missing values are left out."""
 
     items: int | None  # None for a stream
+    has_classes: bool
     variances: dict[str, float]  # summed over the group's neurons
     medians: dict[str, np.ndarray]
 
@@ -36,4 +37,5 @@ class Statistics:
             middle = np.maximum(np.sum(columns == columns, axis=0, keepdims=True) - 1, 0) // 2
             ordered = np.sort(columns, axis=0)  # NaN goes last
             medians[group] = np.nan_to_num(np.take_along_axis(ordered, middle, axis=0)[0])
-        return cls(len(source) if isinstance(source, Dataset) else None, variances, medians)
+        items = len(source) if isinstance(source, Dataset) else None
+        return cls(items, encoding.classes is not None, variances, medians)

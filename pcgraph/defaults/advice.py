@@ -35,7 +35,7 @@ def _unreached_edges(paths: Paths) -> Iterator[str]:
 
 def _drowned_label(paths: Paths) -> Iterator[str]:
     topology = paths.topology
-    if not paths.two_way:
+    if not paths.two_way or topology.train["rule"] == "contrastive":
         return
     source, label = (topology.groups[name or ""] for name in (topology.input, topology.label))
     errors = topology.errors.values()

@@ -8,7 +8,7 @@ from typing import Any
 
 from pcgraph.defaults.paths import Paths
 from pcgraph.defaults.resolve import resolve
-from pcgraph.topology import Error, Topology
+from pcgraph.topology import Decision, Error, Topology
 from pcgraph.topology.order import shortcuts
 
 _MODES: dict[str, dict[str, Any]] = {
@@ -26,11 +26,16 @@ def migrated(topology: Topology) -> Topology:
     train: dict[str, Any] = {"settle": 0}
     if topology.train.get("optimizer", "adamw") == "adamw":
         train["shortcut_lr_scale"] = 0.003
+    # A caller's `samples` may replace these, as it did then.
+    unwritten = [
+        key for key in ("solver", "steps") if key not in topology.modes.get("generate", ())
+    ]
     pinned = replace(
         topology,
         errors={key: _error(error, paths) for key, error in topology.errors.items()},
         train=train | dict(topology.train),
         modes={name: _mode(name, paths) for name in (*topology.modes, *_MODES)},
+        decisions=tuple(Decision("mode", ("generate",), each, "the default") for each in unwritten),
     )
     return resolve(pinned, pattern_of=topology.pattern)  # the rest concerns only further training
 

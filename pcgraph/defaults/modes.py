@@ -28,6 +28,10 @@ def decide_modes(r: Resolution, paths: Paths) -> None:
             r.decide_mode(name, {"solver": "langevin"}, "samples differ only under noise")
         elif settle and answered and line.get("solver", "sweep") == "sweep":
             r.decide_mode(name, _sweeping(settle), "as in training, with twice the sweeps")
+        elif r.train["rule"] == "contrastive":
+            if "try_classes" in mode.options and topology.label not in topology.predicted:
+                tried = {"try_classes": True, "steps": 30}
+                r.decide_mode(name, tried, "the class of least energy is what training taught")
         elif paths.two_way and name == "generate" and not shortcuts(topology):
             r.decide_mode(name, {"steps": 0}, "the way down gives a class's typical input")
         elif paths.two_way and name == "recall":
@@ -50,7 +54,11 @@ def mode_settings(
     """The mode's line under the keywords. `missing` says that the input has missing values."""
     mode, given = mode_of(topology, name), checked("mode", keywords)
     line = topology.modes.get(name, mode.defaults)
-    settings = mode.adjust({**line, **given}, given)
+    decided = {
+        each.option for each in topology.decisions if each.kind == "mode" and name in each.owners
+    }
+    chosen = {option: value for option, value in line.items() if option not in decided} | given
+    settings = mode.adjust({**line, **given}, chosen)
     precision: dict[tuple[str, str], float] = {}
     if missing or mode.infers_input or settings.get("keep", 1) < 1:
         errors = topology.errors.items()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pcgraph.data.statistics import Statistics
+from pcgraph.defaults.contrastive import decide_contrastive
 from pcgraph.defaults.modes import decide_modes
 from pcgraph.defaults.paths import Paths, PatternOf
 from pcgraph.defaults.resolution import Resolution
@@ -28,6 +29,7 @@ def resolve(
     """
     resolution = Resolution(topology, keywords or {})
     paths = Paths(topology, pattern_of or topology.pattern)
+    decide_contrastive(resolution, paths, fit, data)
     decide_settling(resolution, paths, fit)
     decide_relaxation(resolution, paths, fit)
     decide_optimizer(resolution, paths, fit, data)

@@ -16,13 +16,18 @@ def decide_settling(r: Resolution, paths: Paths, fit: bool) -> None:
     r.decide("rule", "il", _USUAL)
     if "settle" not in r.train and (obstacle := _obstacle_to_settling(r, paths, fit)):
         r.decide(
-            "settle", 0, f"the textbook rule, as {obstacle}", follows=fit and bool(paths.closing)
+            "settle",
+            0,
+            f"the energy alone is relaxed, as {obstacle}",
+            follows=fit and bool(paths.closing),
         )
     if "settle" not in r.train and not paths.closing:
         r.decide("settle", 1, "there is no cycle, so one sweep settles the network")
     if "settle" not in r.train:
         hops = max(paths.sweeps_from_inputs, paths.sweeps_from_label if paths.two_way else 1)
         reason = f"twice the {hops + 1} sweeps in which a signal crosses the network and returns"
+        if (least := r.train.get("least_settle", 0)) > 2 * hops + 2:
+            r.decide("settle", least, "least_settle is enough for this network")
         r.decide("settle", 2 * hops + 2, reason)
     if not r.train["settle"]:
         return
@@ -44,7 +49,7 @@ def _obstacle_to_settling(r: Resolution, paths: Paths, fit: bool) -> str | None:
     textbook = {"rule": "il", "start": "sweep", "nudge": 1, "centred": False, "cue": None}
     for option in (option for option in textbook if option in train):
         if train[option] != textbook[option]:
-            return f"{option} was chosen"
+            return f"{option} is not the usual one"
     if train.get("solver") == "langevin":
         return "solver=langevin samples the energy"
     if not (train.get("hide") or paths.leads(paths.inputs, [topology.label])):
@@ -94,9 +99,7 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
     if solver == "gd" and depth >= DEEP:
         r.decide("step_size", 0.3, "a long step, as the network is deep", follows="solver")
     if solver == "epc" and depth >= DEEP:
-        r.decide(
-            "step_size", 0.001, "short, as its effect grows with depth", follows="solver"
-        )
+        r.decide("step_size", 0.001, "short, as its effect grows with depth", follows="solver")
     step_size = r.decide("step_size", 0.1, _USUAL)
     if chosen and not fit:
         r.decide("least_step_size", step_size, "a single step does exactly what was asked")
@@ -138,16 +141,16 @@ def _typical_fan_in(paths: Paths) -> float:
 
 
 def _decide_epochs(r: Resolution, data: Statistics | None) -> None:
-    effort = 2 if r.train["settle"] > 1 else 1
-    why = "cycles take longer to learn" if effort > 1 else _USUAL
-    least = r.decide("least_epochs", 10 * effort, why, follows="settle")
+    slow = r.train["settle"] > 1 or r.train["rule"] == "contrastive"
+    why = "cycles and contrasts take longer to learn" if slow else _USUAL
+    least = r.decide("least_epochs", 20 if slow else 10, why, follows="settle rule")
     if data is None:
         return
     enough, batch = 0, r.train["batch"]
     if data.items:
         updates = ceil(data.items / batch) if isinstance(batch, int) else 1
         updates *= max(r.train["steps"], 1) if r.train["rule"] == "cpc" else 1
-        enough = effort * min(_ENOUGH_UPDATES // updates, _ENOUGH_SAMPLES // data.items)
+        enough = (3 if slow else 1) * min(_ENOUGH_UPDATES // updates, _ENOUGH_SAMPLES // data.items)
     if enough > least:
         r.decide("epochs", enough, f"{data.items:,} items need more passes", follows="batch rule")
     r.decide("epochs", least, "least_epochs is enough for this data")

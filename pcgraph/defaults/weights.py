@@ -19,11 +19,11 @@ def _rounded(value: float) -> float:
 def decide_initial_weights(r: Resolution, paths: Paths) -> None:
     topology = r.topology
     entering = Counter(edge.target for edge in topology.edges)
-    has_residual = {edge.target for edge in topology.edges if edge.residual}
+    spared = {*paths.sensory, *(edge.target for edge in topology.edges if edge.residual)}
     for edge in (edge for edge in topology.edges if edge.init is None and not edge.residual):
         owner = topology.lenders.get(edge, edge)
         fan_in, fan_out = topology.fans(owner)
-        if paths.depth >= DEEP and owner.target not in {*paths.sensory, *has_residual}:
+        if paths.depth >= DEEP and owner.target not in spared:
             deviation = sqrt(2 / (fan_in * entering[owner.target]))
             reason = "sqrt(2 / fan in) into a latent group, so that a signal survives this depth"
         else:
@@ -35,9 +35,12 @@ def decide_initial_weights(r: Resolution, paths: Paths) -> None:
 def decide_precisions(r: Resolution, paths: Paths, data: Statistics | None) -> None:
     """All are 1, unless the many errors of a predicted input would drown the label's few."""
     topology, settles = r.topology, r.train["settle"]
-    for error in topology.errors.values() if paths.two_way else ():
+    for error in (
+        topology.errors.values() if paths.two_way and r.train["rule"] != "contrastive" else ()
+    ):
+        known = None if error.learned else data  # a learned one starts before there is data
         if error.group in paths.inputs:
-            share, basis = _label_over(error.group, paths, data)
+            share, basis = _label_over(error.group, paths, known)
             weight = _IF_HIDDEN if settles else _IF_SHOWN
             reason = f"{weight:g} times the label's {basis} over the input's"
             if settles > 1 and paths.sweeps_from_inputs > 1:
@@ -45,7 +48,7 @@ def decide_precisions(r: Resolution, paths: Paths, data: Statistics | None) -> N
                 reason += ", faded as the label's error is on its way"
             r.decide_error(error, "precision", _rounded(min(weight * share, 1)), reason)
         elif error.name == "backward" and not settles:
-            share, _ = _label_over(topology.input or "", paths, data)
+            share, _ = _label_over(topology.input or "", paths, known)
             reason = "a quarter of the input's, as it competes with the label's error"
             r.decide_error(error, "precision", _rounded(min(_IF_SHOWN * share / 4, 1)), reason)
         else:

@@ -22,7 +22,7 @@ class Cycles:
 
     def __init__(self, circuit: Circuit, settings: TrainSettings) -> None:
         self._circuit, self._settings, topology = circuit, settings, circuit.topology
-        self._order = settings.order or settling_order(topology)
+        self._order = settling_order(topology, settings.order)
         self.closing = closing_edges(topology, self._order)
         sensory = topology.groups.keys() - {*self._order}
         self._inputs = sensory - {topology.label}
@@ -44,7 +44,10 @@ class Cycles:
             unsettled = 1 - float(result.converged.float().mean())
         except DivergenceError:
             unsettled = 1.0
-        for edge, onward in self._weakened.items() if unsettled else ():
+        lesioned = dict(self._circuit.cuts)
+        for edge, onward in self._weakened.items():
+            if not unsettled or edge in lesioned:
+                continue
             predictor = self._circuit.predictors[edge]
             weights = predictor.values()
             weaker = weights * (1 - _MOST_WEAKENING * unsettled)

@@ -9,7 +9,7 @@ from pcgraph.plan.nodes import Value, sum_samples
 
 def _per_sample(state: State) -> Value:
     """A nudge shrinks all errors by its factor, so the gradients are divided by it."""
-    return state.graph.sample_weight / state.nudge
+    return state.graph.sample_weight / state.nudge * state.importance
 
 
 def by_weight(term: Term, predictor: Predictor, weight: int, state: State) -> Value:

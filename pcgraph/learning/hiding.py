@@ -38,7 +38,7 @@ def draw_cues(
     for group, kind in zip(groups, kinds * (1 - _NOISY), strict=False):
         if group.name != topology.label:
             shown[group.name] = _part(group, encoding, kind, random) & ~noisy | ~asked
-            blank |= kind >= _SIDE + _SCATTERED
+            blank |= ~shown[group.name].any(axis=1, keepdims=True)
     for group in (group for group in groups if group.name == topology.label):
         kept = asked & ~noisy & (blank | (random.random((batch, 1)) < _LABEL_SHOWN))
         shown[group.name] = np.repeat(kept, group.size, axis=1)

@@ -12,6 +12,7 @@ from pcgraph.errors import DivergenceError
 from pcgraph.learning.contraction import Cycles
 from pcgraph.learning.optimizers import Optimizer, buffer
 from pcgraph.learning.rules import RULES, TrainingStep
+from pcgraph.learning.rules.contrastive import rival_labels
 from pcgraph.learning.schedules import SCHEDULES
 from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.circuit import Circuit
@@ -77,6 +78,8 @@ class Learner:
         """From one batch, of which this process relaxes `rows`."""
         if self._cycles and self._batches % _BATCHES_BETWEEN_CHECKS == 0:
             self._cycles.keep_contracting(inputs)
+        if self.settings.rule == "contrastive":
+            inputs = inputs | rival_labels(self.circuit, inputs, self._batches)
         if rows is not None:
             clamps = clamps._replace(batch=rows.stop - rows.start)
             inputs = {key: whole[rows] for key, whole in inputs.items()}

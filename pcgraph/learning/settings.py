@@ -33,6 +33,7 @@ class TrainSettings:
     cue: tuple[str, ...] = ()
 
     settle: int = 0
+    least_settle: int = 0
     order: tuple[str, ...] = ()
     guess_weight: float = 1.0
     settle_tolerance: float = float("inf")
@@ -51,6 +52,8 @@ class TrainSettings:
         textbook = self.rule != "il" or self.nudges or self.solver == "langevin"
         if self.settle and (textbook or self.start != "sweep" or self.cue):
             raise UsageError("settle needs rule=il, with no start, cue, nudge or solver=langevin")
+        if self.rule == "contrastive" and (self.nudges or self.solver != "gd"):
+            raise UsageError("rule contrastive needs solver=gd, and takes no nudge")
         if self.hide and not self.settle:
             raise UsageError("hide needs the network to settle on its answer; leave settle=0 out")
         if not self.relaxes:

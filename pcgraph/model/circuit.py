@@ -131,7 +131,9 @@ class Circuit(torch.nn.Module):
 
     def adopt(self, topology: Topology) -> None:
         """Take on other precisions and settings. The groups and edges must be the same."""
-        self.topology, self._watcher = topology, Watcher()  # which makes all plans out of date
+        if topology != self.topology:
+            self._watcher = Watcher()  # which makes all plans out of date
+        self.topology = topology
 
     def pattern(self, edge: Edge) -> Pattern:
         """The connections that `edge` has in this network."""

@@ -12,7 +12,16 @@ from pcgraph.model.losses import LOSSES, Activated, Loss
 from pcgraph.model.plugins import PluginLoss, plugin_activation
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.products import Operands, Products
-from pcgraph.plan.nodes import Node, Value, absolute, is_zero, sample_weight, stored, sum_samples
+from pcgraph.plan.nodes import (
+    Node,
+    Value,
+    absolute,
+    given,
+    is_zero,
+    sample_weight,
+    stored,
+    sum_samples,
+)
 from pcgraph.plan.products import call
 from pcgraph.topology import Error, Group
 
@@ -53,6 +62,7 @@ class EnergyGraph:
         self.topology = self.circuit.topology
         self.sizes = {name: group.size for name, group in self.topology.groups.items()}
         self.weights: dict[Tensor, Node] = {p: stored(p.data) for p in self.circuit.parameters()}
+        self._given: dict[tuple[str, str], Node] = {}
         self.sample_weight = sample_weight()
         self.terms_of: dict[str, list[Term]] = {name: [] for name in self.sizes}
         # Each predictor that a group feeds, with its term and the group's place among its sources.
@@ -74,6 +84,10 @@ class EnergyGraph:
     def is_leaf(self, group: str) -> bool:
         """Whether `group` has one error and feeds nothing, so that, if free, it settles at `mu`."""
         return len(self.terms_of[group]) == 1 and not self.outgoing[group]
+
+    def given(self, role: str, group: str) -> Node:
+        """The input of a run under `(role, group)`. A plan must have one node for each input."""
+        return self._given.setdefault((role, group), given((role, group), self.sizes[group]))
 
     def products(self) -> Products:
         """The edges' products, before any rewrite for speed."""

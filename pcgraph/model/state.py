@@ -22,6 +22,7 @@ class State:
     # The errors of the `nudged` groups count `nudge` times.
     nudge: float = 1.0
     nudged: Collection[str] = ()
+    importance: Value = 1.0  # of each sample, in the gradients of the weights
     # The terms whose dE/dmu is dictated, as in backpropagation, and does not follow from `x`.
     imposed: Mapping[Term, Value] = field(default_factory=dict)
     # A learning rule may change what a term's loss is given, such as to leave some neurons out.

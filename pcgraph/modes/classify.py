@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pcgraph.data import UNLABELLED, Encoding
+from pcgraph.modes.chunks import Chunk
 from pcgraph.modes.items import Items
 from pcgraph.modes.mode import Mode
 from pcgraph.modes.outcome import Outcome, with_baseline
@@ -13,7 +14,7 @@ from pcgraph.modes.query import Query
 
 class Classify(Mode):
     defaults: ClassVar = {"steps": 100, "tolerance": 1e-3}
-    options = ("clamp", "keep", "part")
+    options = ("clamp", "keep", "part", "try_classes")
     needs_label = needs_classes = infers_missing_values = True
 
     def main_metric(self, has_classes: bool) -> str:
@@ -42,7 +43,23 @@ class Classify(Mode):
 
 def read_label(query: Query, inputs: Any, known: Any = None) -> np.ndarray:
     """What the network predicts for the label's neurons."""
-    return query.answers(query.cues(query.inputs(inputs), known), query.label)
+    cues = query.cues(query.inputs(inputs), known)
+    if query.task["try_classes"]:
+        return np.concatenate([_class_of_least_energy(query, cue) for cue in cues])
+    return query.answers(cues, query.label)
+
+
+def _class_of_least_energy(query: Query, cue: Chunk) -> np.ndarray:
+    """Clamp each class in turn. The answer is the label's neurons as they are for the best."""
+    label, items = query.topology.group(query.label), len(cue.values[query.input])
+    classes = np.where(np.eye(label.size, dtype=bool), *label.range[::-1]).astype(np.float32)
+    energies = []
+    for row in classes:
+        given = cue.values | {label.name: np.tile(row, (items, 1))}
+        energies.append(
+            query.relax(given, known=cue.known or None, read=[label.name]).energy.tolist()
+        )
+    return classes[np.argmin(energies, axis=0)].reshape(items, *label.known_shape)
 
 
 def _accuracy(chosen: Any, truth: np.ndarray) -> dict[str, Any]:

@@ -29,11 +29,11 @@ class Generate(Mode):
         """Items serve only for the score, so any will do, or none."""
         return items.trained or items.test
 
-    def adjust(self, settings: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    def adjust(self, settings: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         if settings.get("samples", 1) > 1:
-            if (solver := given.get("solver", "langevin")) != "langevin":
+            if (solver := chosen.get("solver", "langevin")) != "langevin":
                 raise UsageError(f"all samples would be alike under solver={solver}")
-            if "steps" not in given and (settings["solver"] == "sweep" or not settings["steps"]):
+            if "steps" not in chosen and (settings["solver"] == "sweep" or not settings["steps"]):
                 del settings["steps"]  # they were not meant for noisy descent
             settings["solver"] = "langevin"
         return settings

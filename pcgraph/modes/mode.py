@@ -43,8 +43,8 @@ class Mode:
         """Whether another mode gives the same answers, so that `all` leaves this one out."""
         return False
 
-    def adjust(self, settings: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        """Add the settings that the caller's `given` imply, or refuse those."""
+    def adjust(self, settings: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """Add the settings that the user's `chosen` ones imply, or refuse those."""
         return settings
 
     def obstacle(self, topology: Topology, encoding: Encoding | None) -> str | None:

@@ -12,7 +12,7 @@ from pcgraph.modes.chunks import Chunk, Units, chunks, has_fields
 from pcgraph.modes.known import Known, Part
 from pcgraph.topology import Topology, options
 
-TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds", "samples")
+TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds", "samples", "try_classes")
 """The settings that make the cue and the answer. All others go to the solver."""
 _MOST_ITEMS = 1000
 _MOST_VALUES = 8_000_000

@@ -19,7 +19,16 @@ def gd(start: Start, settings: SolverSettings) -> Solver:
         sizes = step_sizes(start, leaves.moving, settings.step_size, per_neuron=False)
         return ConjugateGradients(leaves, sizes, settings.tolerance, conjugate=False)
     sizes = step_sizes(start, start.movable, settings.step_size, per_neuron=False)
+    if settings.by_precision:
+        sizes = StepSizes(sizes.common, {n: 1 / _stiffness(start, n) for n in start.movable})
     return Descent(Gram(start, settings) if settings.gram else Coordinates(start), sizes, settings)
+
+
+def _stiffness(start: Start, group: str) -> float:
+    """The precision of the group's errors or, if it has none, of those that it feeds."""
+    graph = start.state.graph
+    terms = graph.terms_of[group] or [term for term, *_ in graph.outgoing[group]]
+    return sum(term.precision for term in terms) or 1.0
 
 
 class Descent(Solver):

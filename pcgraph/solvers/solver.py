@@ -22,6 +22,7 @@ class SolverSettings:
     temperature: float = 1.0
     tolerance: float = 0.0
     momentum: float = 0.0
+    by_precision: bool = False  # whether `gd` divides each group's step by its precision
     # The optional rewrites that the caller allows.
     gram: bool = False
     leaves: bool = False

@@ -10,7 +10,7 @@ from pcgraph.model.energy import mu_from, readout
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.initial import generator
 from pcgraph.model.state import State
-from pcgraph.plan.nodes import Node, Value, given, stored, where
+from pcgraph.plan.nodes import Node, Value, stored, where
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
 from pcgraph.solvers.rewrites.stretches import Stretches
 from pcgraph.topology.order import sweep_order
@@ -46,11 +46,15 @@ def begin(
     cue: Collection[str],
     *,
     weights_move: bool = False,
+    values: dict[str, Node] | None = None,
 ) -> Start:
-    """Start from `zeros`, `random` or a `sweep` from the `cue` and the given first values."""
+    """Start from `zeros`, `random` or a `sweep` from the `cue` and the given first values.
+
+    `values` are clamped in place of those that a run gives for the same groups.
+    """
     sizes = graph.sizes
-    known = {name: given(("known", name), sizes[name]) for name in sorted(clamps.partial)}
-    shown = {name: given(("value", name), size) for name, size in sizes.items()}
+    known = {name: graph.given("known", name) for name in sorted(clamps.partial)}
+    shown = {name: graph.given("value", name) for name in sizes} | (values or {})
     x: dict[str, Value] = {}
     products = graph.products()
     if clamps.stretches:
@@ -63,10 +67,10 @@ def begin(
     sources = {*cue, *clamps.started}
     order = sweep_order(graph.topology, sources, flags.keys() - sources) if how == "sweep" else []
     reached = {*order, *flags}
-    for name, size in sizes.items():
+    for name in sizes:
         free: Value = 0.0
         if name in clamps.started:
-            free = given(("start", name), size)
+            free = graph.given("start", name)
         elif how == "random" and name not in clamps.whole:
             free = _noise(graph, name, _RANDOM)
         elif how == "sweep" and name not in reached:

@@ -5,7 +5,8 @@ source as the sweep before left it. An unknown sensory neuron sends only a part 
 
     fill + guess_weight * (prediction - fill),
 
-so a guess counts for less than data, and the loop through the guesses contracts.
+so a guess counts for less than data, and the loop through the guesses contracts. An input of which
+nothing is known sends only its fill, since its guesses would only echo the rest of the network.
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,6 @@ from pcgraph.plan.program import Carry
 from pcgraph.solvers.solver import Solver, SolverSettings
 from pcgraph.solvers.starts import Start
 from pcgraph.solvers.step_sizes import StepSizes
-from pcgraph.topology import Topology
 from pcgraph.topology.order import closing_edges, settling_order
 
 
@@ -66,7 +66,7 @@ class Sweeps(Solver):
         graph, x = start.state.graph, start.state.x
         self._start, self._guess_weight, self._tolerance = start, guess_weight, tolerance
         self._groups, self.step_sizes = graph.topology.groups, StepSizes(0.0)
-        self.order = _whole_order(graph.topology, order)
+        self.order = settling_order(graph.topology, order)
         sensory = [name for name, group in self._groups.items() if group.sensory]
         self._swept = [n for n in self.order + sensory if n in start.movable and graph.terms_of[n]]
         closing, edges = set(closing_edges(graph.topology, self.order)), graph.circuit.predictors
@@ -104,7 +104,11 @@ class Sweeps(Solver):
         if not self._groups[name].sensory:
             return x
         (low, high), fill = self._groups[name].range, self._fills[name]
-        guess = fill + (minimum(maximum(x, low), high) - fill) * self._guess_weight
+        weight: Value = self._guess_weight
+        if name != self._start.state.graph.topology.label:
+            known = sum_neurons(self._start.known.get(name, 0.0), self._groups[name].size)
+            weight *= minimum(known, 1.0)
+        guess = fill + (minimum(maximum(x, low), high) - fill) * weight
         return self._start.hold(name, self._first[name], guess)
 
     def converged(self, carry: Carry) -> Value:
@@ -123,10 +127,3 @@ class Sweeps(Solver):
 
     def stop(self, carry: Carry) -> Value:
         return self.converged(carry)
-
-
-def _whole_order(topology: Topology, written: Sequence[str]) -> list[str]:
-    """The latent groups: those that no edge enters, then the `written` ones, then any others."""
-    usual = settling_order(topology)
-    latent = dict.fromkeys(name for name in (*written, *usual) if not topology.groups[name].sensory)
-    return sorted(latent, key=lambda name: name in topology.predicted)

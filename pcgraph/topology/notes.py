@@ -49,6 +49,9 @@ def idle_options(
         if "samples" in given and mode != "generate":
             yield f"'samples' has no effect in the mode {mode}"
     for place, given in {"train": train, **{f"the mode {m}": v for m, v in modes.items()}}.items():
-        if given.get("solver", "langevin" * ("samples" in given)) != "langevin":
+        if (
+            given.get("solver", "langevin" * ("samples" in given)) != "langevin"
+            and given.get("rule") != "contrastive"
+        ):
             idle = (key for key in ("temperature", "seed") if key in given)
             yield from (f"'{key}' has no effect in {place} without solver=langevin" for key in idle)

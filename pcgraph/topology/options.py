@@ -240,7 +240,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "activation": _activation,
     },
     "train": {
-        "rule": word("il", "cpc", "zil", "backprop", ipc="cpc"),
+        "rule": word("il", "cpc", "zil", "backprop", "contrastive", ipc="cpc"),
         "solver": word("gd", "epc", "langevin"),
         "temperature": _positive,
         "nudge": _nudge,
@@ -252,6 +252,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "start": _start,
         "cue": _names,
         "settle": _natural,
+        "least_settle": _natural,
         "order": _names,
         "guess_weight": number(0, 1),
         "settle_tolerance": _positive,
@@ -282,6 +283,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "part": word("top", "bottom", "random"),
         "noise": number(0),
         "rounds": count,
+        "try_classes": flag,
         "samples": count,
     },
 }

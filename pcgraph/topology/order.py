@@ -48,18 +48,21 @@ def sweep_order(
     return order
 
 
-def settling_order(topology: Structure) -> list[str]:
-    """The latent groups, as a sweep from the inputs meets them, not passing through the label."""
+def settling_order(topology: Structure, written: Sequence[str] = ()) -> list[str]:
+    """The latent groups: those that no edge enters, the `written` ones, and then the others.
+
+    Those come as a sweep from the inputs meets them, without passing through the label.
+    """
     latent = [name for name, group in topology.groups.items() if not group.sensory]
     inputs = topology.groups.keys() - {*latent, topology.label}
     hops = distances(topology, inputs, [topology.label or ""])
     inner = _graph(topology, topology.edges).subgraph(latent)
     components, declared = nx.condensation(inner), {name: i for i, name in enumerate(latent)}
-    order = []
+    order = [name for name in written if name in declared]
     for component in nx.topological_sort(components):
         members = components.nodes[component]["members"]
         order += sorted(members, key=lambda name: (hops.get(name, len(hops)), declared[name]))
-    return order
+    return sorted(dict.fromkeys(order), key=lambda name: name in topology.predicted)
 
 
 def closing_edges(topology: Structure, order: Sequence[str]) -> list[Edge]:

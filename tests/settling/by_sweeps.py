@@ -105,7 +105,15 @@ class Settling(oracle.Oracle):
             sent = _detached(self.sweep(sent, given, shown))
             for name in filter(self.errors_of, self.sensory):
                 guess = sent[name].clamp(*self.groups[name].range)
-                guess = first[name] + GUESS_WEIGHT * (guess - first[name])
+                weight = GUESS_WEIGHT
+                if name != self.topology.label:  # an input of which nothing is shown sends no guess
+                    weight *= (
+                        torch.as_tensor(shown.get(name, name in given))
+                        .double()
+                        .reshape(batch if name in shown else 1, -1)
+                        .amax(1, True)
+                    )
+                guess = first[name] + weight * (guess - first[name])
                 sent[name] = _held(name, guess, given, shown)
         return _detached(self.sweep(sent, given, shown)), sent
 

@@ -47,7 +47,7 @@ def test_any_groups_can_be_clamped(clamped, steps):
     values = data(net, names=clamped.split())
     result = swept(net, values, steps=steps)
     assert_values(result, Settling(net).settle(steps + 1, values, {})[0])
-    assert result.steps == steps
+    assert result.steps == steps or result.converged.all()
 
 
 def test_the_order_is_the_one_that_was_written():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pcgraph.learning.rules.contrastive import contrastive
 from pcgraph.learning.rules.cpc import cpc
 from pcgraph.learning.rules.il import il
 from pcgraph.learning.rules.rule import TrainingStep, Update
@@ -12,6 +13,7 @@ RULES: dict[str, Callable[[TrainingStep], Update]] = {
     "il": il,
     "settled il": settled_il,
     "cpc": cpc,
+    "contrastive": contrastive,
     "zil": zil,
     "backprop": zil,
 }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from pcgraph.errors import UsageError
 from pcgraph.learning.optimizers import Optimizer
@@ -36,12 +37,12 @@ class TrainingStep:
             name for name in self.graph.sizes if name in self.clamps.whole | self.clamps.partial
         ]
 
-    def start(self, *, weights_move: bool = False) -> Start:
+    def start(self, **options: Any) -> Start:
         topology, clamped = self.graph.topology, set(self.clamped)
         cue = clamped.intersection(self.settings.cue)
         for name in topology.predicted.intersection(self.settings.cue) - cue - {topology.input}:
             raise UsageError(f"'{name}' is in the cue, but this batch does not clamp it")
-        start = begin(self.graph, self.clamps, self.settings.start, cue, weights_move=weights_move)
+        start = begin(self.graph, self.clamps, self.settings.start, cue, **options)
         if self.settings.nudges:
             self.require_clamped_sources("nudge")
             targets = {name for name in clamped - cue if self.graph.terms_of[name]}
@@ -55,8 +56,10 @@ class TrainingStep:
             if name not in self.clamped and not any(term.predictors for term in terms):
                 raise UsageError(f"{what} needs '{name}' clamped, since no edge enters it")
 
-    def phases(self, start: Start, *, gram: bool = True) -> Phases:
-        settings, starts = self.settings, [start]
+    def phases(
+        self, start: Start, *others: Start, gram: bool = True, by_precision: bool = False
+    ) -> Phases:
+        settings, starts = self.settings, [start, *others]
         if settings.centred:
             starts.append(replace(start, state=start.state.at({}, nudge=-start.state.nudge)))
         asked = SolverSettings(
@@ -65,6 +68,7 @@ class TrainingStep:
             self.noise,
             settings.temperature,
             momentum=settings.state_momentum,
+            by_precision=by_precision,
             # That rewrite depends on the batch's size, and all processes need the same plan.
             gram=gram and not (self.trace or self.graph.all_reduce or self.graph.circuit.cuts),
         )

@@ -17,7 +17,7 @@ from pcgraph.model.energy import E, eps, readout
 from pcgraph.model.graph import Term
 from pcgraph.model.losses import Comparison
 from pcgraph.model.state import State
-from pcgraph.plan.nodes import Node, Value, given, where
+from pcgraph.plan.nodes import Node, Value, where
 from pcgraph.plan.program import Carry, Loop
 from pcgraph.solvers.relaxation import is_finite
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
@@ -54,20 +54,17 @@ class _Batch:
 
     def __init__(self, step: TrainingStep) -> None:
         self._graph, self._clamps = step.graph, step.clamps
-        self._truth = {name: self._given("value", name) for name in step.clamped}
+        self._truth = {name: self._graph.given("value", name) for name in step.clamped}
         self._known = {
-            name: self._given("known", name) if name in step.clamps.partial else 1.0
+            name: self._graph.given("known", name) if name in step.clamps.partial else 1.0
             for name in step.clamped
         }
         self._shown = {name: self._known[name] * self._not_hidden(name) for name in step.clamped}
 
-    def _given(self, role: str, group: str) -> Node:
-        return given((role, group), self._graph.sizes[group])
-
     def _not_hidden(self, group: str) -> Value:
         """Unless it has a mask, a predicted group is hidden if it is the label or feeds nothing."""
         if group in self._clamps.hidden:
-            return self._given("shown", group)
+            return self._graph.given("shown", group)
         topology = self._graph.topology
         is_answer = group == topology.label or not self._graph.outgoing[group]
         return 0.0 if is_answer and group in topology.predicted else 1.0
@@ -76,7 +73,7 @@ class _Batch:
         """Where the sweeps begin: only what is shown is clamped."""
         graph, shown = self._graph, self._shown
         zeros: dict[str, Value] = dict.fromkeys(graph.sizes, 0.0)
-        x = zeros | {name: self._given("start", name) for name in self._clamps.started}
+        x = zeros | {name: self._graph.given("start", name) for name in self._clamps.started}
         x |= {name: where(shown[name], truth, x[name]) for name, truth in self._truth.items()}
         masks = {name: flags for name, flags in shown.items() if isinstance(flags, Node)}
         whole = frozenset(name for name, flags in shown.items() if flags == 1)
