@@ -56,9 +56,8 @@ def _class_of_least_energy(query: Query, cue: Chunk) -> np.ndarray:
     energies = []
     for row in classes:
         given = cue.values | {label.name: np.tile(row, (items, 1))}
-        energies.append(
-            query.relax(given, known=cue.known or None, read=[label.name]).energy.tolist()
-        )
+        result = query.relax(given, known=cue.known or None, read=[label.name], diagnostics=True)
+        energies.append(result.energy.tolist())
     return classes[np.argmin(energies, axis=0)].reshape(items, *label.known_shape)
 
 

@@ -109,6 +109,8 @@ class Query:
         return np.concatenate([each.with_missing(group) for each in self.chunks({group: dataset})])
 
     def relax(self, given: Mapping[str, Any], **keywords: Any) -> Any:
+        """The result has an energy only if it is watched, or if `diagnostics` asks for one."""
+        keywords.setdefault("diagnostics", self._settings.watch is not None)
         result = self._infer(given, **{**self._settings.solver, **keywords})
         if self._settings.watch is not None:
             self._settings.watch(result)

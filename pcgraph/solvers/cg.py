@@ -76,8 +76,11 @@ class ConjugateGradients(Solver):
     def converged(self, carry: Carry) -> Value:
         return 1.0 if self.at_rest else if_less(carry["quiet"], _QUIET_STEPS, 0.0, 1.0)
 
-    def stop(self, carry: Carry) -> Value:
-        return self.converged(carry)
+    def energy(self, carry: Carry) -> Value:
+        return carry["energy"]
+
+    def stop(self, before: Carry, after: Carry) -> Value:
+        return self.converged(after)
 
     def step(self, carry: Carry) -> Carry:
         trial = self._at(carry, "trial")

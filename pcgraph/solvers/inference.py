@@ -9,6 +9,7 @@ from pcgraph.model.circuit import Circuit
 from pcgraph.model.clamps import Clamps, Inputs, read_clamps, refuse_non_finite
 from pcgraph.model.graph import energy_graph
 from pcgraph.model.torch_modes import in_plain_torch
+from pcgraph.plan.nodes import Node, sum_neurons
 from pcgraph.plan.program import Loop
 from pcgraph.solvers.noise import Noise
 from pcgraph.solvers.relaxation import Relaxation, is_finite, result_reports, where_it_diverged
@@ -33,6 +34,7 @@ class _Settings:
     precision: tuple[tuple[str, float], ...] = ()
     read: tuple[str, ...] | None = None
     trace: bool = False
+    diagnostics: bool = True
 
 
 class _QueryPlan:
@@ -60,11 +62,20 @@ class _QueryPlan:
         self._steps, self._step_sizes = 0 if solver.at_rest else most, solver.step_sizes
         unroll = solver.unrolls and not settings.trace
         loop = Loop(solver.step, solver.carry, self._steps, unroll=unroll)
-        converged, end = solver.converged(loop.carry), solver.answer(loop.carry)
+        end, energy = solver.answer(loop.carry), solver.energy(loop.carry)
         reports = result_reports(start, end, read, read)
-        reports.update(converged=converged, finite=is_finite(end, graph.sizes))
+        if settings.diagnostics:
+            energy = reports["energy"] if energy is None else energy
+            reports.update(energy=energy, converged=solver.converged(loop.carry))
+        else:  # an energy that is not at hand would cost a product on every edge
+            del reports["energy"]
+            answers = (value for value in reports.values() if isinstance(value, Node))
+            energy = sum((sum_neurons(x * x, x.size) for x in answers), energy or 0.0)
+        reports["finite"] = is_finite(end, graph.sizes, energy)
+        after = {key: loop.next[x] for key, x in loop.carry.items() if x in loop.next}
+        stop = solver.stop(loop.carry, loop.carry | after)
         self._relaxation = Relaxation(
-            end, clamps.batch, reports, loop, stop=solver.stop(loop.carry), trace=settings.trace
+            end, clamps.batch, reports, loop, stop=stop, trace=settings.trace
         )
 
     def run(self, inputs: Inputs) -> tuple[Result, bool]:
@@ -84,12 +95,14 @@ def infer(
     known: Mapping[str, Any] | None = None,
     trace: bool = False,
     position: int = 0,
+    diagnostics: bool = True,
     **keywords: Any,
 ) -> Result:
     """Relax with `given` clamped, wholly or where `known`. The network does not change.
 
     Keywords: `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`, and for
     `langevin` also `temperature` and `seed`. `position` is the first sample's place in its noise.
+    Without `diagnostics`, the result has no `energy` and no `converged`, and comes sooner.
     """
     options = checked("mode", keywords)
     seed = options.pop("seed", 0)
@@ -108,7 +121,7 @@ def infer(
             plan.noise.stream, plan.noise.position = ("query", seed), position
             return plan.run(inputs)
 
-    settings = _Settings(**options, trace=trace)
+    settings = _Settings(**options, trace=trace, diagnostics=diagnostics)
     result, finite = run(settings)
     if finite:
         return result

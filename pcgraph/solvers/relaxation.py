@@ -12,6 +12,7 @@ from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, broadcast, if_less, sum_neurons
 from pcgraph.plan.program import Loop, assemble
 from pcgraph.plan.runners import Runner
+from pcgraph.solvers.retirement import Retirement, can_retire
 from pcgraph.solvers.starts import Start
 
 # An energy beyond this counts as not finite: the next square would overflow float32.
@@ -27,9 +28,10 @@ def squares(state: State, groups: Iterable[str]) -> Value:
     return sum((sum_neurons(values[name] * values[name], sizes[name]) for name in groups), 0.0)
 
 
-def is_finite(state: State, groups: Iterable[str]) -> Value:
+def is_finite(state: State, groups: Iterable[str], energy: Value | None = None) -> Value:
     """1 if the whole batch's energy and its values in `groups` are finite, else 0."""
-    return if_less(state.graph.batch_mean(E(state) + squares(state, groups)), _LARGEST, 1.0, 0.0)
+    total = (E(state) if energy is None else energy) + squares(state, groups)
+    return if_less(state.graph.batch_mean(total), _LARGEST, 1.0, 0.0)
 
 
 def result_reports(
@@ -80,7 +82,11 @@ class Relaxation:
         self._remaining = loop.remaining if loop else 0
         self._stride = _LONGEST_RUN if stop is None else _STEPS_BETWEEN_CHECKS
         stages = assemble({**reports, **energies}, updates, loop, step_reports)
-        self._runner = Runner(stages, batch, end.graph.circuit.like)
+        like, self._retirement = end.graph.circuit.like, None
+        if loop and loop.remaining and stop and not trace and can_retire(stages[1], batch, like):
+            self._retirement = Retirement(stages, loop, stop, batch, like)
+            stages = self._retirement.stages
+        self._runner, self._finish = Runner(stages, batch, like), len(stages) - 1
 
     def run(
         self, inputs: Inputs, steps: int | None = None
@@ -88,7 +94,9 @@ class Relaxation:
         """The reports, the number of steps left out, and the trace. `steps` shortens the loop."""
         history, left = [], self._remaining if steps is None else min(steps, self._remaining)
         reports = self._runner.run(0, 1, inputs)
-        while left > 0:
+        if self._retirement:
+            left = self._retirement.run(self._runner, inputs, left)
+        while left > 0 and not self._retirement:
             times = 1 if self._traces_loop else min(left, self._stride)
             reports, left = self._runner.run(1, times, inputs), left - times
             if self._traces_loop:
@@ -96,7 +104,7 @@ class Relaxation:
             if "stop" in reports and reports["stop"].all():
                 break
         if self._remaining:
-            reports = self._runner.run(2, 1, inputs)
+            reports = self._runner.run(self._finish, 1, inputs)
         history += [[reports[label, n].mean() for label in self._labels] for n in self._path]
         trace = dict(zip(self._labels, map(torch.stack, zip(*history, strict=True)), strict=True))
         return reports, left, trace

@@ -38,12 +38,17 @@ class Result:
 
     @property
     def energy(self) -> Tensor:
-        return self._reports["energy"][:, 0].contiguous()
+        return self._diagnostic("energy").contiguous()
 
     @property
     def converged(self) -> Tensor:
         """Whether each sample's energy had stalled. A training step does not check."""
-        return self._reports["converged"][:, 0] > 0
+        return self._diagnostic("converged") > 0
+
+    def _diagnostic(self, name: str) -> Tensor:
+        if name not in self._reports:
+            raise UsageError(f"'{name}' was not kept, since the query had diagnostics=False")
+        return self._reports[name][:, 0]
 
     def prediction(self, group: str) -> Tensor:
         """`mu`; with several errors, their precision-weighted mean; with none, the value."""
@@ -68,5 +73,7 @@ class Result:
         return rows.contiguous().view(-1, *self._topology.groups[name].shape or ())
 
     def __repr__(self) -> str:
+        if "energy" not in self._reports:
+            return f"Result(steps={self.steps})"
         energy = self.energy
         return f"Result(samples={len(energy)}, steps={self.steps}, mean energy={energy.mean():.6g})"

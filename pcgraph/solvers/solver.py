@@ -75,6 +75,13 @@ class Solver(ABC):
     def converged(self, carry: Carry) -> Value:
         """1 for each sample whose energy has stalled, else 0."""
 
-    def stop(self, carry: Carry) -> Value | None:
-        """The loop ends early once this is 1 for all samples. None: it takes all of its steps."""
+    def energy(self, carry: Carry) -> Value | None:
+        """That of the answer, if the carry holds it already."""
+        return None
+
+    def stop(self, before: Carry, after: Carry) -> Value | None:
+        """Given the two ends of a step: 1 for each sample whose answer will change no more.
+
+        None means that the loop takes all of its steps.
+        """
         return None

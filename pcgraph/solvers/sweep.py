@@ -18,6 +18,7 @@ from pcgraph.model.products import Operands, Products, Rewrite
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value, if_less, maximum, minimum, sum_neurons, where
 from pcgraph.plan.program import Carry
+from pcgraph.solvers.rewrites.stretches import only_at
 from pcgraph.solvers.solver import Solver, SolverSettings
 from pcgraph.solvers.starts import Start
 from pcgraph.solvers.step_sizes import StepSizes
@@ -97,8 +98,8 @@ class Sweeps(Solver):
 
     def sweep(self, carry: Carry) -> Carry:
         """The next carry, whether or not the samples have settled."""
-        x = self.answer(carry).x
-        return {name: self._sent(name, x[name]) for name in carry}
+        x, stretches = self.answer(carry).x, dict(self._start.clamps.stretches)
+        return {name: self._sent(name, only_at(x[name], stretches.get(name))) for name in carry}
 
     def _sent(self, name: str, x: Value) -> Value:
         if not self._groups[name].sensory:
@@ -125,5 +126,5 @@ class Sweeps(Solver):
         settled = self.converged(carry)
         return {name: where(settled, carry[name], x) for name, x in self.sweep(carry).items()}
 
-    def stop(self, carry: Carry) -> Value:
-        return self.converged(carry)
+    def stop(self, before: Carry, after: Carry) -> Value:
+        return self.converged(before)

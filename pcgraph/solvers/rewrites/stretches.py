@@ -6,6 +6,7 @@ once. Nor is a gradient needed there.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +15,8 @@ from pcgraph.model.clamps import Clamps, Inputs
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.products import Operands, Rewrite
-from pcgraph.plan.nodes import Value
+from pcgraph.plan import ops
+from pcgraph.plan.nodes import Node, Value, node_for
 
 # Each stretch needs a plan of its own, so they are made of sixteenths, and kept if they save much.
 _PARTS, _SMALLEST_GROUP, _WIDEST = 16, 64, 0.9
@@ -32,6 +34,22 @@ def _stretch(known: Tensor) -> range | None:
     first, last = (int(neuron) * _PARTS // size for neuron in unknown[[0, -1]])
     stretch = range(-(-first * size // _PARTS), -(-(last + 1) * size // _PARTS))
     return stretch if len(stretch) <= _WIDEST * size else None
+
+
+def only_at(value: Value, stretch: range | None) -> Value:
+    """`value`, with its products left out at the neurons outside `stretch`."""
+
+    @cache
+    def narrowed(node: Value) -> Value:
+        if not (stretch and isinstance(node, Node) and node.batched and node.size > 1):
+            return node
+        if node.op is ops.PRODUCT and node.detail.outputs == range(node.size):
+            return node_for(node.op, *node.args, detail=node.detail._replace(outputs=stretch))
+        if node.op.kind is ops.Kind.ELEMENTWISE:
+            return node_for(node.op, *map(narrowed, node.args), detail=node.detail)
+        return node
+
+    return narrowed(value)
 
 
 @dataclass
