@@ -74,7 +74,7 @@ def test_float32_on_any_graph(device, topology, backend, rule, steps):
 
 
 @needs_native
-@pytest.mark.parametrize(("lanes", "threads"), [(None, 1), (None, 2), (None, 3), (8, 2)])
+@pytest.mark.parametrize(("lanes", "threads"), [(None, 1), (None, 2), (None, 3), (8, 2), (4, 2)])
 @settings(max_examples=8)
 @given(odd_nets, batches, rules)
 def test_generated_kernels_on_ragged_sizes(lanes, threads, topology, batch, rule):

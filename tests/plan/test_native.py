@@ -1,5 +1,6 @@
 """When kernels are generated, where they are kept, and what happens if they cannot run."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -9,14 +10,16 @@ from time import thread_time
 
 import pytest
 import torch
+from numpy.random import _generator
 
 from pcgraph.plan import ops, runners
 from pcgraph.plan.nodes import given, sample_weight, stored, sum_samples, tanh
 from pcgraph.plan.products import outer, product
-from pcgraph.plan.runners.native import calls, compiler, crowding, elementwise, tape
+from pcgraph.plan.runners.native import calls, compiler, crowding, elementwise, openmp, tape
 from tests.plan.watching import needs_native, runner_for, running_on, threads
 
 pytestmark = needs_native
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="this is not Linux or macOS")
 ROOT = Path(__file__).parents[2]
 X = torch.linspace(-2, 2, 12).view(3, 4)
 
@@ -58,8 +61,8 @@ def test_llvmlite_waits_for_a_kernel_and_the_next_process_compiles_none(tmp_path
         lambda path, _: path.write_bytes(path.read_bytes()[:-1]),
         lambda path, _: path.write_bytes(b""),
         lambda path, _: path.with_name("other").replace(path),
-        lambda path, _: path.chmod(0o660),
-        lambda path, patch: patch.setattr(os, "getuid", lambda: path.stat().st_uid + 1),
+        pytest.param(lambda path, _: path.chmod(0o660), marks=needs_posix),
+        pytest.param(lambda _, patch: patch.setattr(os, "getuid", lambda: -1), marks=needs_posix),
     ],
 )
 def test_code_that_is_damaged_or_not_our_own_is_not_loaded(spoil, tmp_path, monkeypatch):
@@ -81,11 +84,14 @@ def test_a_cache_that_cannot_be_written_does_no_harm(tmp_path, monkeypatch):
         torch.testing.assert_close(runner_for(node, 3)(x=X), expected)
 
 
-@pytest.mark.parametrize("fault", ["no llvmlite", "wrong numbers"])
+@pytest.mark.parametrize("fault", ["no llvmlite", "no OpenMP", "wrong numbers"])
 def test_pytorch_takes_over_with_one_notice(fault, monkeypatch, caplog):
     monkeypatch.setattr(runners, "_native_runner", cache(runners._native_runner.__wrapped__))
     if fault == "no llvmlite":
         monkeypatch.setitem(sys.modules, "pcgraph.plan.runners.native.runner", None)
+    elif fault == "no OpenMP":
+        library = ctypes.CDLL(_generator.__file__)  # any library without it
+        monkeypatch.setattr(tape, "openmp", lambda: openmp.interface(library))
     else:
         monkeypatch.setattr(tape.Tape, "play", lambda *_: None)
         monkeypatch.setattr("pcgraph.plan.runners.native.runner.aligned", torch.ones)
@@ -138,6 +144,7 @@ def test_threads_give_way_while_the_cores_are_taken_and_come_back(monkeypatch):
     assert set(list(four_seconds(0.0))[20:]) == {4}
 
 
+@needs_posix
 @pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="no schedstat here")
 def test_the_system_tells_how_long_a_thread_ran():
     assert crowding._seconds_run_and_waited()[0] == pytest.approx(thread_time(), abs=0.05)

@@ -10,7 +10,7 @@ from pcgraph.plan.program import assemble
 from pcgraph.plan.runners.processor import this_processor
 
 needs_native = pytest.mark.skipif(
-    not this_processor().lanes, reason="generated kernels need x86-64 with AVX2, and GNU OpenMP"
+    not this_processor().lanes, reason="generated kernels need AVX2 or NEON"
 )
 needs_bfloat16 = pytest.mark.skipif(
     not (this_processor().lanes and this_processor().has_bfloat16),

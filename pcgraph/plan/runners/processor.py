@@ -1,12 +1,28 @@
 """What this machine offers the generated kernels. Finding out does not import llvmlite."""
 
-import ctypes
+import platform
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal, NamedTuple
 
 import torch
 
-OPENMP_FUNCTIONS = ("GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads")
+
+class Vectors(NamedTuple):
+    """All that the shape of a kernel depends on. LLVM chooses the instructions."""
+
+    needs: tuple[str, ...]  # as `torch.cpu.get_capabilities` names them
+    registers: int
+    # Where a load of part of a vector keeps its mask. With none, it goes a lane at a time.
+    masks: Literal["own registers", "vector registers", "none"]
+
+
+# By the number of floats in a vector, widest first.
+VECTORS = {
+    16: Vectors(("avx512_vl",), 32, "own registers"),
+    8: Vectors(("avx2", "fma3"), 16, "vector registers"),
+    4: Vectors(("neon",), 32, "none"),
+}
 
 
 @dataclass(frozen=True)
@@ -17,23 +33,18 @@ class Processor:
     @property
     def widest_panel(self) -> int:
         """The most samples for which a product's running sums all fit in registers."""
-        return self.lanes * (4 if self.lanes == 16 else 2)
+        return self.lanes * VECTORS[self.lanes].registers // 8
 
     @property
     def has_mask_registers(self) -> bool:
-        """Without them, masks take registers from a product's sums and halve its speed."""
-        return self.lanes == 16
-
-
-@cache
-def openmp() -> ctypes.CDLL:
-    """The OpenMP library is reached through PyTorch's, so that both use the same threads."""
-    return ctypes.CDLL(torch._C.__file__)
+        """Without them, masks halve the speed of a product."""
+        return VECTORS[self.lanes].masks == "own registers"
 
 
 @cache
 def this_processor() -> Processor:
-    has = torch.cpu.get_capabilities().get
-    lanes = 16 if has("avx512_vl") else 8 if has("avx2") and has("fma3") else 0
-    usable = lanes and all(hasattr(openmp(), name) for name in OPENMP_FUNCTIONS)
-    return Processor(lanes if usable else 0, bool(has("avx512_bf16")))
+    # Every 64-bit Arm has NEON. Asking PyTorch can crash if the system hides the details.
+    is_arm = platform.machine() in ("aarch64", "arm64")
+    has = ({"neon": True} if is_arm else torch.cpu.get_capabilities()).get
+    offered = (lanes for lanes, vectors in VECTORS.items() if all(map(has, vectors.needs)))
+    return Processor(next(offered, 0), bool(has("avx512_bf16")))

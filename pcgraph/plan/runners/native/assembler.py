@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
+
+from pcgraph.plan.runners.processor import VECTORS
 
 WORD, INT32, FLOAT, VOID = ir.IntType(64), ir.IntType(32), ir.FloatType(), ir.VoidType()
 POINTER = ir.PointerType()
@@ -84,10 +86,11 @@ class Cell:
 class Kernel:
     """A function `(arguments, task)` being written. Addresses and strides are in bytes."""
 
-    def __init__(self, name: str, lanes: int) -> None:
-        self.lanes, self.vector = lanes, ir.VectorType(FLOAT, lanes)
+    def __init__(self, name: str, lanes: int, *, on_arm: bool) -> None:
+        self.lanes, self.vector, self.on_arm = lanes, ir.VectorType(FLOAT, lanes), on_arm
         self.module = ir.Module()
         function = ir.Function(self.module, ir.FunctionType(VOID, [WORD, WORD]), name)
+        function.attributes.add("nounwind")
         entry, body = function.append_basic_block(), function.append_basic_block()
         ir.IRBuilder(entry).branch(body)
         self.builder = ir.IRBuilder(body)
@@ -133,6 +136,10 @@ class Kernel:
         function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
         return self.builder.call(function, args)
 
+    def call_at(self, address: Register, returns: Any, *args: Any) -> Any:
+        signature = ir.FunctionType(returns, [arg.type for arg in args])
+        return self.builder.call(self.builder.inttoptr(address.value, signature.as_pointer()), args)
+
     def intrinsic(self, name: str, *args: Register) -> Register:
         values = (arg.value for arg in args)
         return Register(self, self.call(f"llvm.{name}.v{self.lanes}f32", self.vector, *values))
@@ -146,17 +153,32 @@ class Kernel:
     def load(self, address: Register, mask: Any = None) -> Register:
         if mask is None:
             return self.load_as(self.vector, address)
+        name, loaded = f"llvm.masked.load.v{self.lanes}f32.p0", Cell(self.zeros())
         args = self.pointer(address), INT32(BYTES), mask, self.vector(0.0)
-        return Register(
-            self, self.call(f"llvm.masked.load.v{self.lanes}f32.p0", self.vector, *args)
-        )
+        with self._unless_whole(mask, lambda: loaded.set(self.load(address))):
+            loaded.set(Register(self, self.call(name, self.vector, *args)))
+        return loaded.get()
 
     def store(self, value: Register, address: Register, mask: Any = None) -> None:
         if mask is None:
             self.builder.store(value.value, self.pointer(address), align=BYTES)
         else:
             args = value.value, self.pointer(address), INT32(BYTES), mask
-            self.call(f"llvm.masked.store.v{self.lanes}f32.p0", VOID, *args)
+            with self._unless_whole(mask, lambda: self.store(value, address)):
+                self.call(f"llvm.masked.store.v{self.lanes}f32.p0", VOID, *args)
+
+    @contextmanager
+    def _unless_whole(self, mask: Any, move_whole: Callable[[], None]) -> Iterator[None]:
+        """Where a masked move goes a lane at a time, a whole vector takes a shorter way."""
+        if VECTORS[self.lanes].masks != "none":
+            yield
+            return
+        last_lane = self.builder.extract_element(mask, INT32(self.lanes - 1))
+        with self.builder.if_else(last_lane, likely=True) as (whole, part):
+            with whole:
+                move_whole()
+            with part:
+                yield
 
     def prefetch(self, address: Register) -> None:
         self.call("llvm.prefetch.p0", VOID, self.pointer(address), INT32(0), INT32(3), INT32(1))

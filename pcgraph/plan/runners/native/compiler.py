@@ -4,8 +4,8 @@ The code takes the same way into memory whether it was just compiled or read bac
 changes no result. It may be deleted at any time.
 """
 
-import ctypes
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -13,17 +13,43 @@ from contextlib import suppress
 from functools import cache, wraps
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, NamedTuple, ParamSpec
 
 import llvmlite
 from llvmlite import binding
 
 from pcgraph.data.downloads import cache_folder
 from pcgraph.plan.runners.native.assembler import Kernel
-from pcgraph.plan.runners.processor import OPENMP_FUNCTIONS, openmp
 
 Options = ParamSpec("Options")
 _lock = threading.Lock()
+
+
+class Target(NamedTuple):
+    """The triple names the system too, which decides the object format and how calls are made."""
+
+    triple: str
+    cpu: str = "generic"
+    features: str = ""
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    def machine(self) -> Any:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
+        llvm_target = binding.Target.from_triple(self.triple)
+        return llvm_target.create_target_machine(self.cpu, self.features, 2, jit=True)
+
+
+@cache
+def this_target() -> Target:
+    target = Target(binding.get_process_triple())
+    if target.is_arm:  # every one has NEON, so they all run the very code that was tested
+        return target
+    features = binding.get_host_cpu_features().flatten()
+    return Target(target.triple, binding.get_host_cpu_name(), features)
 
 
 def compiled(
@@ -39,11 +65,14 @@ def compiled(
             machine, engine = _llvm()
             if not engine.get_function_address(name):
                 if not (code := _read(name)):
-                    write(kernel := Kernel(name, lanes), *args, **keywords)
+                    kernel = Kernel(name, lanes, on_arm=this_target().is_arm)
+                    write(kernel, *args, **keywords)
                     _save(name, code := _compile(kernel, machine))
                 engine.add_object_file(binding.ObjectFileRef.from_data(code))
                 engine.finalize_object()
-            return int(engine.get_function_address(name))
+            if not (found := int(engine.get_function_address(name))):
+                raise OSError(f"LLVM could not load the kernel '{write.__name__}'")
+            return found
 
     return cache(address)  # type: ignore[return-value]
 
@@ -52,24 +81,20 @@ def compiled(
 def _toolchain() -> tuple[str, ...]:
     """All that machine code depends on, besides a kernel's own options."""
     source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py*")))
-    host = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    return *host, binding.get_default_triple(), llvmlite.__version__, sha256(source).hexdigest()
+    return *this_target(), llvmlite.__version__, sha256(source).hexdigest()
 
 
 @cache
 def _llvm() -> tuple[Any, Any]:
     binding.check_jit_execution()  # raises if the system forbids running generated code
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    for name in OPENMP_FUNCTIONS:
-        binding.add_symbol(name, ctypes.cast(openmp()[name], ctypes.c_void_p).value)
-    cpu, features, *_ = _toolchain()
-    machine = binding.Target.from_default_triple().create_target_machine(cpu, features, 2, jit=True)
+    machine = this_target().machine()
     return machine, binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
 
 
 def _compile(kernel: Kernel, machine: Any) -> bytes:
     kernel.builder.ret_void()
+    # The layout says how symbols are spelled. Without it, macOS would not find the kernel.
+    kernel.module.triple, kernel.module.data_layout = machine.triple, str(machine.target_data)
     module = binding.parse_assembly(str(kernel.module))
     # The loops are written as they should run; only the cells need to become registers.
     passes = binding.create_new_module_pass_manager()
@@ -87,7 +112,8 @@ def _read(name: str) -> bytes | None:
     """The code is about to be run, so it must be whole, and no other user's to write."""
     with suppress(OSError), (cache_folder() / "kernels" / name).open("rb") as file:
         status = os.fstat(file.fileno())
-        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+        # Windows has no such bits: there the user's own folder keeps others out.
+        if sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
             checksum, code = file.read(32), file.read()
             return code if checksum == _checksum(name, code) else None
     return None
@@ -96,7 +122,7 @@ def _read(name: str) -> bytes | None:
 def _save(name: str, code: bytes) -> None:
     with suppress(OSError):  # without a cache, the next process only starts more slowly
         (folder := cache_folder() / "kernels").mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder) as file:
-            file.write(_checksum(name, code) + code)
-            file.flush()
-            Path(file.name).replace(folder / name)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            (path := Path(scratch, name)).touch(0o600)
+            path.write_bytes(_checksum(name, code) + code)
+            path.replace(folder / name)

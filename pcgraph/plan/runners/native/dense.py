@@ -6,13 +6,14 @@ from llvmlite import ir
 
 from pcgraph.plan.runners.native.assembler import BYTES, Cell, Kernel, Register
 from pcgraph.plan.runners.native.compiler import compiled
+from pcgraph.plan.runners.processor import VECTORS
 
 _HALVES = ir.VectorType(ir.IntType(16), 32)
 
 
 def tile_rows(lanes: int, width: int) -> int:
-    """Rows of the result that stay in registers while the sum runs."""
-    return 6 if width // lanes * 8 > 1.5 * lanes else 8
+    """Rows of the result that stay in registers while the sum runs. The factors need the rest."""
+    return min(VECTORS[lanes].registers * 3 // 4 // (width // lanes), 8)
 
 
 def _multiply_add(total: Register, a: Register, b: Register, paired: bool) -> Register:

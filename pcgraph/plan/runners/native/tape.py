@@ -1,52 +1,59 @@
 """A tape is a list of kernel calls that PyTorch's OpenMP threads play without Python."""
 
-from collections.abc import Callable, Iterable
-from ctypes import CFUNCTYPE, c_uint, c_void_p
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from torch import Tensor
 
 from pcgraph.plan.runners.native.assembler import INT32, VOID, WORD, Kernel, Register
 from pcgraph.plan.runners.native.buffers import Buffer
 from pcgraph.plan.runners.native.compiler import compiled
 from pcgraph.plan.runners.native.crowding import crowding
-from pcgraph.plan.runners.processor import openmp
+from pcgraph.plan.runners.native.openmp import openmp
+from pcgraph.plan.runners.processor import this_processor
 
 # How a call splits a buffer: its tasks, and the stride between them. None if they overlap.
 Split = tuple[int, int] | None
 
-# Adam's moments decay into denormal numbers, which some processors handle very slowly.
-_FLUSH_DENORMALS = 0x8040
-_Parallel = CFUNCTYPE(None, c_void_p, c_void_p, c_uint, c_uint)
+
+@contextmanager
+def _denormals_as_zero(kernel: Kernel) -> Iterator[None]:
+    """Adam's moments decay into denormal numbers, which some processors handle very slowly."""
+    builder = kernel.builder
+    if kernel.on_arm:
+        saved = kernel.call("llvm.aarch64.get.fpcr", WORD)
+        kernel.call("llvm.aarch64.set.fpcr", VOID, builder.or_(saved, WORD(1 << 24)))
+        yield
+        kernel.call("llvm.aarch64.set.fpcr", VOID, saved)
+    else:
+        with builder.goto_entry_block():
+            saved, flushing = builder.alloca(INT32), builder.alloca(INT32)
+        kernel.call("llvm.x86.sse.stmxcsr", VOID, saved)
+        builder.store(builder.or_(builder.load(saved, typ=INT32), INT32(0x8040)), flushing)
+        kernel.call("llvm.x86.sse.ldmxcsr", VOID, flushing)
+        yield
+        kernel.call("llvm.x86.sse.ldmxcsr", VOID, saved)
 
 
 @compiled
 def _player(kernel: Kernel) -> None:
     """Each thread walks the tape and does its part of every call's tasks."""
     builder = kernel.builder
-    repeats, length, table = kernel.arguments(3)
+    repeats, length, table, barrier, *counters = kernel.arguments(6)
     thread, threads = (
-        Register(kernel, builder.zext(kernel.call(name, INT32), WORD))
-        for name in ("omp_get_thread_num", "omp_get_num_threads")
+        Register(kernel, builder.zext(kernel.call_at(counter, INT32), WORD)) for counter in counters
     )
-    with builder.goto_entry_block():
-        saved, flushing = builder.alloca(INT32), builder.alloca(INT32)
-    kernel.call("llvm.x86.sse.stmxcsr", VOID, saved)
-    builder.store(builder.or_(builder.load(saved, typ=INT32), INT32(_FLUSH_DENORMALS)), flushing)
-    kernel.call("llvm.x86.sse.ldmxcsr", VOID, flushing)
-    with kernel.loop(0, repeats), kernel.loop(0, length) as index:
+    with _denormals_as_zero(kernel), kernel.loop(0, repeats), kernel.loop(0, length) as index:
         entry = table + index * 32
         code, tasks, waits, arguments = (kernel.load_as(WORD, entry + 8 * i) for i in range(4))
         with builder.if_then(kernel.word(0) < waits):
-            kernel.call("GOMP_barrier", VOID)
-        function = builder.inttoptr(code.value, ir.FunctionType(VOID, [WORD, WORD]).as_pointer())
+            kernel.call_at(barrier, VOID)  # which also shows each thread what the others wrote
         with kernel.loop(tasks * thread / threads, tasks * (thread + 1) / threads) as task:
-            builder.call(function, [arguments.value, task.value])
-    kernel.call("llvm.x86.sse.ldmxcsr", VOID, saved)
+            kernel.call_at(code, VOID, arguments.value, task.value)
 
 
 class Operand(NamedTuple):
@@ -114,11 +121,13 @@ class Tape:
         self._table = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
         self._table[:, 3] = self._words.ctypes.data + 8 * self._table[:, 3]
         cuts = [0, *(position for position, _ in self._python_calls), len(self._calls)]
-        # For each stretch between Python calls: repeats, length, and the address of its first call.
-        table = self._table.ctypes.data
-        self._stretches = np.array([(1, end - at, table + 32 * at) for at, end in pairwise(cuts)])
+        # The player's arguments, for each stretch between Python calls.
+        table, (parallel, functions) = self._table.ctypes.data, openmp()
+        self._stretches = np.array(
+            [(1, end - at, table + 32 * at, *functions) for at, end in pairwise(cuts)]
+        )
         self._is_split = any(tasks > 1 for _, tasks, _, _ in self._calls)
-        self._on_threads = partial(_Parallel(("GOMP_parallel", openmp())), _player(1))
+        self._on_threads = partial(parallel, _player(this_processor().lanes))
         self._address = self._stretches.ctypes.data
 
     def point(self, position: int, tensor: Tensor, offset: int = 0) -> None:
@@ -130,7 +139,7 @@ class Tape:
         if not self._python_calls:
             self._stretches[0, 0], times = times, 1
         for _ in range(times):
-            self._on_threads(self._address, threads, 0)
+            self._on_threads(self._address, threads)
             for index, (_, function) in enumerate(self._python_calls, 1):
                 function()
-                self._on_threads(self._address + 24 * index, threads, 0)
+                self._on_threads(self._address + self._stretches.strides[0] * index, threads)
