@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pcgraph.plan import matrices
+from pcgraph.plan import images, matrices
 
 
 class Extent(NamedTuple):
@@ -76,6 +76,10 @@ def _zero_stays(x: Any) -> float | None:
     return 0.0 if x == 0 else None
 
 
+def _images(*shapes: images.Shape) -> list[Extent]:
+    return [each(math.prod(shape)) for shape in shapes]
+
+
 class Call(NamedTuple):
     function: Callable[..., Any]
     result: Extent
@@ -123,6 +127,19 @@ SPARSE_OUTER = Op("sparse_outer", Kind.OTHER, lambda rows, *_: shared(len(rows.c
 TAKE = Op("take", Kind.OTHER, lambda order, _: shared(len(order)),
     lambda order, values: values.index_select(0, order))
 
+# A convolution's weight, in the form in which the runner multiplies by it.
+FILTERS = Op("filters", Kind.OTHER, lambda _, weight: weight,
+    images.filters, lambda how: [shared(math.prod(how.weight_shape))])
+CONVOLVE = Op("convolve", Kind.OTHER, lambda how, *_: each(how.sizes[1]),
+    images.convolve, lambda how: [shared(math.prod(how.weight_shape)), each(how.sizes[0])])
+CORRELATE = Op("correlate", Kind.OTHER, lambda how, *_: shared(math.prod(how.weight_shape)),
+    images.correlate, lambda how: _images(how.coarse, how.fine))
+WINNERS = Op("winners", Kind.OTHER, lambda how, _: each(math.prod(how.coarse)),
+    images.winners, lambda how: _images(how.fine))
+PICK = Op("pick", Kind.OTHER, lambda _, __, winners: winners,
+    images.pick, lambda how: _images(how.fine, how.coarse))
+SPREAD = Op("spread", Kind.OTHER, lambda how, *_: each(math.prod(how.fine)),
+    images.spread, lambda how: _images(how.coarse, how.coarse))
+
 CALL = Op("call", Kind.OTHER, lambda how, *_: how.result, lambda how, *args: how.function(*args))
-CALL_FOR_OBJECT = Op("call_for_object", Kind.OTHER, CALL.makes, CALL.torch)
 # fmt: on

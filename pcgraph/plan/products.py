@@ -1,7 +1,6 @@
 """The matrix products that edges are made of, and calls of Python functions, as nodes."""
 
 from collections.abc import Callable
-from typing import Any
 
 from torch import Tensor
 
@@ -85,8 +84,3 @@ def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool
     It must neither change its operands nor keep them.
     """
     return node_for(ops.CALL, *args, detail=ops.Call(function, ops.Extent(size, batched)))
-
-
-def call_for_object(function: Callable[..., Any], *args: Value) -> Node:
-    """As `call`, but the result may be any Python object. Only other calls can read it."""
-    return node_for(ops.CALL_FOR_OBJECT, *args, detail=ops.Call(function, ops.shared(1)))
