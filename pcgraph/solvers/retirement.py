@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pcgraph.plan.nodes import Node, Value, given, nodes_in
+from pcgraph.plan.nodes import Node, Value, given
 from pcgraph.plan.program import Loop, Stage, assemble
 from pcgraph.plan.runners import Runner
 
@@ -41,12 +41,7 @@ class Retirement:
         self._runners: dict[int, Runner] = {}
         start, step, finish = stages
         # Of what the start computed, the samples' own rows move. The rest is computed again.
-        read = set(step.needs)
-        for node in reversed(start.nodes):
-            if node in read and not node.batched:
-                read.update(nodes_in(node.args))
-        self._nodes = [node for node in start.nodes if node in read] + step.nodes
-        self._fixed = [node for node in start.nodes if node in read and node.batched]
+        self._fixed = [node for node in start.nodes if node in step.needs and node.batched]
         hand_out = Stage({}, {node: node for node in (*loop.next, *self._fixed)})
         self._answers = [variable for variable in loop.next if variable in finish.needs]
         take_back = assemble({}, {node: given(node, node.size) for node in self._answers})
@@ -93,11 +88,8 @@ class Retirement:
     def _resumed(self) -> list[Stage]:
         """The same loop, given where its variables stand and what the start computed."""
         twins: dict[Value, Value] = {node: given(node, node.size) for node in self._fixed}
-        for node in self._nodes:
-            if node not in twins:
-                twins[node] = Node(
-                    node.op, tuple(map(twins.get, node.args, node.args)), node.detail
-                )
+        for node in self.stages[_STEP].nodes:
+            twins[node] = Node(node.op, tuple(map(twins.get, node.args, node.args)), node.detail)
         loop = copy(self._loop)
         loop.first = {variable: given(variable, variable.size) for variable in loop.next}
         loop.next = {variable: twins.get(value, value) for variable, value in loop.next.items()}

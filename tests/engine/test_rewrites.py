@@ -229,7 +229,7 @@ def test_every_dense_product_is_rounded(edges, kernels):
     ("channels", "pool", "rounded"),
     [
         (8, "average", {"conv2d", "conv_transpose2d"}),
-        (8, "max", {"conv_transpose2d"}),
+        (8, "max", {"conv2d", "conv_transpose2d"}),
         (3, "max", set()),
     ],
 )

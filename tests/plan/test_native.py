@@ -15,7 +15,15 @@ from numpy.random import _generator
 from pcgraph.plan import ops, runners
 from pcgraph.plan.nodes import given, sample_weight, stored, sum_samples, tanh
 from pcgraph.plan.products import outer, product
-from pcgraph.plan.runners.native import calls, compiler, crowding, elementwise, openmp, tape
+from pcgraph.plan.runners.native import (
+    calls,
+    compiler,
+    convolution,
+    crowding,
+    elementwise,
+    openmp,
+    tape,
+)
 from tests.plan.watching import needs_native, runner_for, running_on, threads
 
 pytestmark = needs_native
@@ -108,6 +116,7 @@ def test_every_operation_has_a_native_form():
     table = [op for op in vars(ops).values() if isinstance(op, ops.Op)]
     assert {op for op in table if op.kind is not ops.Kind.LEAF} == {
         *calls.FORMS,
+        *convolution.FORMS,
         *elementwise.FORMS,
     }
 

@@ -60,6 +60,10 @@ class Predictor(torch.nn.Module, ABC):
         """The same edge, multiplying in bfloat16."""
         return None
 
+    def around(self, activities: tuple[Value, ...]) -> Self:
+        """If it is not linear: the same edge, rounding only the change from these activities."""
+        return self
+
     def restricted(self, neurons: range) -> Self | None:
         """The same edge with only the connections from `neurons`, and a cost in proportion."""
         return None

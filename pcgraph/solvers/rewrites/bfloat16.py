@@ -23,7 +23,7 @@ def with_bfloat16(products: Products, graph: EnergyGraph, anchor: Anchor) -> Pro
 
 @dataclass
 class Bfloat16(Rewrite):
-    """Without an anchor, or on an edge that is not linear, only the derivatives are rounded."""
+    """Without an anchor, only the derivatives are rounded."""
 
     graph: EnergyGraph
     anchor: Anchor
@@ -32,9 +32,17 @@ class Bfloat16(Rewrite):
     def _rounded(self) -> dict[Predictor, Predictor]:
         return {p: p.in_bfloat16() or p for p in self.graph.circuit.predictors.values()}
 
+    def _anchored(self, p: Predictor) -> Predictor:
+        """An edge that is not linear applies the anchor itself, to its part that is."""
+        if self.anchor is None or p.linear:
+            return self._rounded[p]
+        return self._rounded[p].around(self.graph.activities(p, self.anchor))
+
     def predict(self, p: Predictor, at: Operands) -> Value:
-        if self.anchor is None or not p.linear or self._rounded[p] is p:
+        if self.anchor is None or self._rounded[p] is p:
             return self.inner.predict(p, at)
+        if not p.linear:
+            return self.inner.predict(self._anchored(p), at)
         first = self.graph.activities(p, self.anchor)
         anchored = self.inner.predict(self._rounded[p], at._replace(activities=first))
         change = tuple(f - f0 for f, f0 in zip(at.activities, first, strict=True))
@@ -44,7 +52,7 @@ class Bfloat16(Rewrite):
         return self.inner.predict_change(self._rounded[p], change)
 
     def by_activity(self, p: Predictor, at: Operands, dE_dmu: Value, source: int) -> Value:
-        return self.inner.by_activity(self._rounded[p], at, dE_dmu, source)
+        return self.inner.by_activity(self._anchored(p), at, dE_dmu, source)
 
     def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
-        return self.inner.by_weight(self._rounded[p], at, dE_dmu, weight)
+        return self.inner.by_weight(self._anchored(p), at, dE_dmu, weight)

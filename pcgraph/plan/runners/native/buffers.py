@@ -34,9 +34,9 @@ def _in_panels(rows: Tensor) -> Buffer:
 class Buffers:
     def __init__(self, batch: int, width: int) -> None:
         self.batch, self.panels, self.width = batch, -(-batch // width), width
-        self.objects: dict[Value, Any] = {}  # the results of `call_for_object`
+        self.kept: dict[Value, Any] = {}  # the results of `call_and_keep`
         self.last_result: Tensor | None = None  # of a `call`, kept until a kernel has read it
-        self._scratch: dict[tuple[int, int], Buffer] = {}
+        self._scratch: dict[tuple[int | str, int], Buffer] = {}
         self._places: dict[Value, Buffer] = {}
         self._of_leaves: dict[Node, Buffer] = {}
         self._occupants: dict[Buffer, Node] = {}
@@ -65,6 +65,13 @@ class Buffers:
             rows = aligned(self.panels * self.width * size).view(-1, size)
             self._scratch[position, size] = Buffer(rows[: self.batch])
         return self._scratch[position, size]
+
+    def workspace(self, purpose: str, size: int) -> Buffer:
+        """Panels of `size` rows, zero at first, which calls with the same purpose share."""
+        if (purpose, size) not in self._scratch:
+            self._scratch[purpose, size] = self._new(size, True)
+            self._scratch[purpose, size].tensor.zero_()
+        return self._scratch[purpose, size]
 
     def destination(self, node: Node) -> Buffer:
         leaf = node.destination

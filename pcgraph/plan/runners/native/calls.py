@@ -25,7 +25,7 @@ def _parts(total: int, count: int) -> int:
     return -(-total // count)
 
 
-def _by_panel(buffer: Buffer, offset: int = 0) -> Operand:
+def by_panel(buffer: Buffer, offset: int = 0) -> Operand:
     """Task `t` gets panel `t`; every task gets the whole of a shared buffer."""
     return Operand(buffer, offset, buffer.panel_stride)
 
@@ -77,9 +77,7 @@ class Calls:
         sources = [self.buffers[value] for value in fused.inputs]
         if formula.batched:
             code = elementwise.over_panels(self.lanes, formula, self.width)
-            self.tape.add(
-                code, self.panels, map(_by_panel, targets), map(_by_panel, sources), [size]
-            )
+            self.tape.add(code, self.panels, map(by_panel, targets), map(by_panel, sources), [size])
             return
         tasks, part = self._split(size, 16, worthwhile=size >= _SMALLEST_SPLIT_ARRAY)
         writes = [Operand(buffer, 0, part * BYTES) for buffer in targets]
@@ -94,13 +92,13 @@ class Calls:
     def load(self, target: Buffer, size: int) -> int:
         """Fill panels from a `[batch, size]` that each run supplies, at the returned position."""
         shape = [self.width, size, self.width, self.buffers.batch - 1, size * BYTES, self.row]
-        operands = [_by_panel(target)], [Operand(None)]
+        operands = [by_panel(target)], [Operand(None)]
         return 2 + self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
     def unload(self, target: Buffer | None, source: Buffer, size: int, stride: int) -> int:
         """Copy panels to rows of `stride` words. Returns the position of the target's address."""
         shape = [size, self.width, 0, size - 1, self.row, stride * BYTES]
-        operands = [Operand(target, 0, stride * self.row)], [_by_panel(source)]
+        operands = [Operand(target, 0, stride * self.row)], [by_panel(source)]
         return self.tape.add(dense.transpose(self.lanes), self.panels, *operands, shape)
 
     def stack(self, node: Node, target: Buffer, source: Buffer) -> None:
@@ -116,7 +114,7 @@ class Calls:
         (_, axis, terms), target_row = node.detail, self._layout(node)[2] * BYTES
         tasks, part, advance = self.panels, rows, 0
         first = terms.start * (1 if axis else stride) * BYTES if terms else 0
-        write, read = _by_panel(target), _by_panel(source, first)
+        write, read = by_panel(target), by_panel(source, first)
         if not node.batched:
             tasks, part = self._split(rows, 2)
             write = Operand(target, 0, part // (2 - axis) * target_row)
@@ -166,7 +164,7 @@ class Calls:
         in_a = rows.start * a_row + terms.start * a_step
         in_b, in_c = terms.start * self.row, rows.start * self.row
         if not by_rows:
-            operands = [_by_panel(target, in_c)], [Operand(matrix, in_a), _by_panel(x, in_b)]
+            operands = [by_panel(target, in_c)], [Operand(matrix, in_a), by_panel(x, in_b)]
             self.tape.add(code, self.panels, *operands, [len(rows), len(rows), 0, *rest])
             return
         tasks, part = self._split(len(rows), 1)
@@ -230,8 +228,8 @@ class Calls:
         indices, sizes, distant = self._structure(node.detail)
         code = sparse.multiply(self.lanes, self.width, distant=distant)
         if not self._by_rows(4 * len(node.detail.columns)):
-            reads = [Operand(values), _by_panel(x), *indices]
-            self.tape.add(code, self.panels, [_by_panel(target)], reads, [*sizes, node.size, 0])
+            reads = [Operand(values), by_panel(x), *indices]
+            self.tape.add(code, self.panels, [by_panel(target)], reads, [*sizes, node.size, 0])
             return
         tasks, part = self._split(node.size, 1)
         for panel in range(self.panels):
@@ -254,20 +252,24 @@ class Calls:
         )
 
     def _python(self, node: Node, sources: Sequence[Buffer]) -> Callable[[], Any]:
-        """The call of `node`'s function, with batched operands as `[batch, size]`."""
-        tensors, objects = [], self.buffers.objects
+        """The call of `node`'s PyTorch form, with batched operands as `[batch, size]`."""
+        tensors, kept = [], self.buffers.kept
         for position, (arg, source) in enumerate(zip(node.args, sources, strict=True)):
-            if isinstance(arg, Node) and arg.batched:
+            if isinstance(arg, Node) and arg.batched and arg not in kept:
                 rows = self.buffers.scratch(position, arg.size)
                 self.unload(rows, source, arg.size, arg.size)
                 tensors.append(rows.tensor)
             else:
                 tensors.append(source.tensor.view(-1))
-        return lambda: node.detail.function(*map(objects.get, node.args, tensors))
+        assert node.op.torch is not None
+        form = node.op.torch
+        return lambda: form(node.detail, *map(kept.get, node.args, tensors))
 
-    def call_for_object(self, node: Node, target: Buffer, *sources: Buffer) -> None:
-        function, objects = self._python(node, sources), self.buffers.objects
-        self.tape.interrupt(lambda: objects.update({node: function()}))
+    def call_and_keep(self, node: Node, target: Buffer, *sources: Buffer) -> None:
+        """As `call`, for a result that only other Python calls read."""
+        function, kept = self._python(node, sources), self.buffers.kept
+        kept[node] = None
+        self.tape.interrupt(lambda: kept.update({node: function()}))
 
     def call(self, node: Node, target: Buffer, *sources: Buffer) -> None:
         function, buffers, tape = self._python(node, sources), self.buffers, self.tape
@@ -296,5 +298,4 @@ FORMS: dict[ops.Op, Callable[..., None]] = {
     ops.SPARSE_OUTER: Calls.sparse_outer,
     ops.TAKE: Calls.take,
     ops.CALL: Calls.call,
-    ops.CALL_FOR_OBJECT: Calls.call_for_object,
 }

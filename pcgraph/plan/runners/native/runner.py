@@ -11,7 +11,7 @@ from pcgraph.plan import ops
 from pcgraph.plan.fusion import Pass, fuse, in_phases
 from pcgraph.plan.nodes import Node, nodes_in
 from pcgraph.plan.program import Stage
-from pcgraph.plan.runners.native import elementwise
+from pcgraph.plan.runners.native import convolution, elementwise
 from pcgraph.plan.runners.native.assembler import BYTES
 from pcgraph.plan.runners.native.buffers import Buffers, aligned
 from pcgraph.plan.runners.native.calls import FORMS, Calls
@@ -19,6 +19,7 @@ from pcgraph.plan.runners.native.tape import Tape
 from pcgraph.plan.runners.processor import Processor
 
 _CACHED_PANEL_BYTES = 640 << 10
+_FORMS = FORMS | convolution.FORMS
 
 
 def _panel_width(stages: list[Stage], batch: int, threads: int, processor: Processor) -> int:
@@ -67,6 +68,12 @@ class NativeRunner:
         self._batch, self._processor = batch, processor
         self._threads = torch.get_num_threads()
         self._buffers = Buffers(batch, _panel_width(stages, batch, self._threads, processor))
+        nodes = [node for stage in stages for node in stage.nodes]
+        # PyTorch does the operations on images that panels do not suit. What only such operations
+        # read stays in its tensors.
+        self._in_torch = convolution.left_to_torch(nodes, self._buffers, self._threads)
+        self._in_panels = {arg for n in nodes if n not in self._in_torch for arg in n.args}
+        self._in_panels.update(*(stage.results for stage in stages))
         needs = [stage.needs for stage in stages]
         self._recordings = [
             self._record(stage, needs[index], set().union(*needs[index + 1 :]))
@@ -75,7 +82,7 @@ class NativeRunner:
 
     @staticmethod
     def can_run(used: set[ops.Op]) -> bool:
-        return all(op.kind is ops.Kind.LEAF for op in used.difference(FORMS, elementwise.FORMS))
+        return all(op.kind is ops.Kind.LEAF for op in used.difference(_FORMS, elementwise.FORMS))
 
     def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> _Reports:
         recording = self._recordings[index]
@@ -125,13 +132,17 @@ class NativeRunner:
         for dead in early:
             buffers.release(dead)
         for output in each.outputs:
-            buffers.place(output, calls.size(output), needed_later=output in later)
+            size = convolution.filters_size if output.op is ops.FILTERS else calls.size
+            buffers.place(output, size(output), needed_later=output in later)
         if each.elementwise:
             calls.elementwise(each, [buffers[output] for output in each.outputs])
         elif node.op is ops.GIVEN:
             recording.inputs.append((calls.load(buffers[node], node.size), node.detail[0]))
         elif node.op is not ops.SAMPLE_WEIGHT:  # which `place` has filled in
-            FORMS[node.op](calls, node, buffers[node], *(buffers[arg] for arg in node.args))
+            form = _FORMS[node.op]
+            if node in self._in_torch:
+                form = Calls.call if node in self._in_panels else Calls.call_and_keep
+            form(calls, node, buffers[node], *(buffers[arg] for arg in node.args))
         for dead in dying:
             buffers.release(dead)
 
