@@ -27,7 +27,7 @@ def test_an_installed_wheel_finds_the_grammar_the_topologies_and_the_sample(tmp_
     subprocess.run(
         [*pip, "--no-index", "--no-deps", "--no-compile", "--target", site, wheel], check=True
     )
-    assert (site / "bin" / "pcgraph").exists()
+    assert list(site.glob("bin/pcgraph*"))
 
     line = "run bpcn --mode classify --items 2000 --test-items 100 --epochs 3 --json"
     ending = subprocess.run(

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -37,4 +39,6 @@ def _about(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)  # or Python spends 0.3 s taking torch apart, just before it exits
+    if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe would get a code page, which lacks names
     app(arguments, prog_name="pcgraph")

@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -120,8 +121,11 @@ def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
 
     def watch() -> None:
-        while psutil.Process().ppid() == parent:
-            time.sleep(0.5)
+        # On Windows an orphan keeps its parent's id, so look at the parent itself.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -77,13 +77,14 @@ def test_fmt_keeps_comments_and_changes_nothing_if_a_file_is_wrong(pcg):
     messy = "sensory  a[2],b[ 2 ]  # both\na->b\n"
     Path("messy.pct").write_text(messy)
     Path("messy.pct").chmod(0o640)
+    mode = Path("messy.pct").stat().st_mode
     Path("wrong.pct").write_text("a -> (")
     assert pcg("fmt --check messy.pct").code == 1
     assert "wrong.pct:1" in pcg("fmt messy.pct wrong.pct").err
     assert Path("messy.pct").read_text() == messy
     assert pcg("fmt messy.pct").code == pcg("fmt --check messy.pct").code == 0
     assert Path("messy.pct").read_text() == "sensory a[2], b[2]  # both\na -> b\n"
-    assert Path("messy.pct").stat().st_mode & 0o777 == 0o640
+    assert Path("messy.pct").stat().st_mode == mode
 
 
 @pytest.mark.parametrize(

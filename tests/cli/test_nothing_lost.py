@@ -66,7 +66,7 @@ def test_after_ctrl_c_resume_ends_with_the_same_model(pcg, monkeypatch, owner, n
 
 
 KILLED_WHILE_WRITING = """
-import os, signal
+import os, psutil
 from pcgraph.cli import main
 from pcgraph.experiment.runner import Run
 from pcgraph.learning import checkpoints
@@ -75,7 +75,7 @@ def fsync(descriptor):
     calls.append(None)
     if len(calls) == 4:  # resolved.pct, and then the third checkpoint
         os.ftruncate(descriptor, 100)
-        os.kill(os.getpid(), signal.SIGKILL)
+        psutil.Process().kill()
 os.fsync = fsync
 main()
 """
@@ -84,7 +84,7 @@ main()
 def test_after_a_kill_amid_a_checkpoint_resume_ends_with_the_same_model(pcg):
     line = f"{RUN} --out out"
     killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING, *line.split()])
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == (signal.SIGTERM if os.name == "nt" else -signal.SIGKILL)
     with Path("out/log.jsonl").open("a") as log:
         log.write('{"event": "ep')
     assert "add --resume" in pcg(line).err
@@ -127,7 +127,7 @@ def test_a_full_disk_exits_1_and_leaves_the_last_checkpoint(pcg, monkeypatch):
     ending = pcg(f"{RUN} --out out")
     assert ending.code == 1
     assert "No space left on device" in ending.err
-    assert "The last good checkpoint is out/checkpoint.safetensors" in ending.err
+    assert f"The last good checkpoint is {Path('out/checkpoint.safetensors')}" in ending.err
     assert "resuming after epoch 3" in pcg(f"{RUN} --out out --resume").err
 
 

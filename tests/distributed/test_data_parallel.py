@@ -16,6 +16,8 @@ HERE = Path(__file__).parent
 
 
 def torchrun(*arguments):
+    if sys.platform != "linux":
+        pytest.skip("torchrun.py keeps to this machine on Linux only")
     ending = subprocess.run(
         [sys.executable, HERE / "torchrun.py", *map(str, arguments)],
         env=os.environ | {"PYTHONPATH": str(HERE.parents[1])},

@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -8,6 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 import psutil
+import pytest
 
 import pcgraph
 from pcgraph.search.scheduler import Scheduler
@@ -50,7 +50,7 @@ def test_a_local_worker_that_dies_is_replaced_and_has_the_plugins(pcg, caplog, m
     def dies_once(run):
         if not Path("died").exists():
             Path("died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return True
 
     hidden = {"min_hidden": 1, "max_size": 4, "activations": ["half"]}
@@ -94,6 +94,7 @@ def test_a_trial_that_kills_every_worker_is_given_up():
     assert ([trial.status for trial in trials], workers.starts) == (["crashed"], 3)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="on_ray.py confines Ray on Linux only")
 def test_a_sweep_on_ray_outlives_a_worker_killed_mid_trial(pcg):
     line = f"{SWEEP} --over width=2,3,4"
     ending = subprocess.run(

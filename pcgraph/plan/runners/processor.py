@@ -1,6 +1,5 @@
 """What this machine offers the generated kernels. Finding out does not import llvmlite."""
 
-import platform
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -43,8 +42,6 @@ class Processor:
 
 @cache
 def this_processor() -> Processor:
-    # Every 64-bit Arm has NEON. Asking PyTorch can crash if the system hides the details.
-    is_arm = platform.machine() in ("aarch64", "arm64")
-    has = ({"neon": True} if is_arm else torch.cpu.get_capabilities()).get
+    has = torch.cpu.get_capabilities().get
     offered = (lanes for lanes, vectors in VECTORS.items() if all(map(has, vectors.needs)))
     return Processor(next(offered, 0), bool(has("avx512_bf16")))
