@@ -89,10 +89,13 @@ def read_grid(path: Path, edit: Callable[[str], str] = str) -> Grid:
 def read_text(path: Path) -> str:
     from bs4 import UnicodeDammit
 
+    content = io.BytesIO()
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    _check_size(len(content))
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        # One read up to the limit would take that much memory on Windows, for any file.
+        while content.write(file.read(2**20)):
+            _check_size(content.tell())
+    encodings = ["utf-8", "windows-1252"]
+    text = UnicodeDammit(content.getvalue(), user_encodings=encodings).unicode_markup or ""
     if "\0" in text:
         raise ValueError("it is not text; save it again as 'CSV UTF-8'")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

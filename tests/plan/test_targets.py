@@ -1,10 +1,12 @@
 """Kernels for other processors and systems than this one, and the way to the threads."""
 
 import ctypes
+import os
 import inspect
 import re
 import sys
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from pcgraph.plan.products import outer, product
 from pcgraph.plan.runners.native import compiler, dense, elementwise, sparse, tape
 from pcgraph.plan.runners.native.assembler import Kernel
 from pcgraph.plan.runners.native.compiler import Target
-from pcgraph.plan.runners.native.openmp import openmp
+from pcgraph.plan.runners.native.openmp import _staying_awake, openmp
 from pcgraph.plan.runners.processor import Processor
 from tests.plan.watching import needs_native, runner_for, running_on, threads
 
@@ -115,6 +117,19 @@ def test_the_threads_run_together_and_wait_for_each_other():
     parallel(ctypes.cast(work, ctypes.c_void_p).value, 1 << 40, 3)
     assert seen == [(1 << 40, 3, [0, 1, 2])] * 3
     assert torch.get_num_threads() == before
+
+
+@pytest.mark.parametrize(
+    ("default", "chosen", "expected"),
+    [(0, {}, [1, "run", 0]), (200, {}, ["run"]), (0, {"OMP_WAIT_POLICY": "passive"}, ["run"])],
+)
+def test_threads_that_would_sleep_at_once_stay_awake(default, chosen, expected, monkeypatch):
+    events = []
+    library = SimpleNamespace(kmp_get_blocktime=lambda: default, kmp_set_blocktime=events.append)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "environ", chosen)
+        _staying_awake(lambda *_: events.append("run"), library)(0, 0, 2)
+    assert events == expected
 
 
 def test_denormal_numbers_are_zero_in_a_kernel_and_only_there():

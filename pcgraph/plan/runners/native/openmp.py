@@ -5,6 +5,7 @@ take GCC's, which LLVM's library offers too. Windows takes Visual C's, as PyTorc
 """
 
 import ctypes
+import os
 import sys
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_int, c_void_p
@@ -13,9 +14,11 @@ from typing import NamedTuple
 
 import torch
 
+Parallel = Callable[[int, int, int], None]  # runs `code(argument)` on so many threads
+
 
 class OpenMP(NamedTuple):
-    parallel: Callable[[int, int, int], None]  # runs `code(argument)` on so many threads
+    parallel: Parallel
     functions: list[int | None]  # addresses of: the barrier, a thread's number, the thread count
 
 
@@ -36,7 +39,26 @@ def interface(library: ctypes.CDLL) -> OpenMP:
             start(code, argument, threads, 0)
 
     names = barrier, "omp_get_thread_num", "omp_get_num_threads"
-    return OpenMP(parallel, [ctypes.cast(library[name], c_void_p).value for name in names])
+    addresses = [ctypes.cast(library[name], c_void_p).value for name in names]
+    return OpenMP(_staying_awake(parallel, library), addresses)
+
+
+def _staying_awake(parallel: Parallel, library: ctypes.CDLL) -> Parallel:
+    """Let threads wait a millisecond at a barrier before they sleep, unless the user has chosen.
+
+    Where there are two kinds of core, as in Apple's processors, LLVM's and Intel's libraries put
+    them to sleep at once. That doubles the time of a small network's step.
+    """
+    chosen = os.environ.keys() & {"KMP_BLOCKTIME", "OMP_WAIT_POLICY"}
+    if chosen or not hasattr(library, "kmp_get_blocktime") or library.kmp_get_blocktime():
+        return parallel
+
+    def awake(code: int, argument: int, threads: int) -> None:
+        library.kmp_set_blocktime(1)
+        parallel(code, argument, threads)
+        library.kmp_set_blocktime(0)
+
+    return awake
 
 
 @cache
