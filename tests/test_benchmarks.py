@@ -1,5 +1,7 @@
 """The benchmarks' own logic, and pcgraph's side of a job. No rival is installed."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from benchmarks.bench import Bench
 from benchmarks.sides.problem import Problem
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="a job reads its peak memory from /proc")
 def test_our_side_learns_and_a_side_that_does_not_is_a_failure(tmp_path):
     bench = Bench(tmp_path, pcgraph.data.SAMPLE, tmp_path / "no rivals", rounds=1)
     sides = bench.in_turn({"pcgraph": jobs.CHAIN | {"side": "ours", "batches": 100}})

@@ -1,8 +1,8 @@
 """Kernels for other processors and systems than this one, and the way to the threads."""
 
 import ctypes
-import os
 import inspect
+import os
 import re
 import sys
 from functools import cache
