@@ -1,6 +1,7 @@
 """How matrices are described, and their products in PyTorch. A matrix is `[target, source]`."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from torch.nn import functional
 Shape = tuple[int, int]
 
 # Below this many multiplications, oneDNN's set-up costs more than it saves.
-_SMALLEST_FOR_ONEDNN = 2_000_000
+SMALLEST_FOR_ONEDNN = 1_000_000
+# For an outer product it first transposes a copy of the left operand, which must also pay.
+NARROWEST_OUTER_FOR_ONEDNN = 192
 
 
 class Product(NamedTuple):
@@ -51,9 +54,8 @@ class Rows:
         return isinstance(other, Rows) and self.columns is other.columns
 
 
-def _onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
-    """The only private operator of PyTorch that pcgraph calls."""
-    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
 @cache
@@ -65,19 +67,18 @@ def has_onednn() -> bool:
         return False
 
 
-def _packed(matrix: Tensor) -> Tensor:
+def packed(matrix: Tensor) -> Tensor:
     """Given a slice of a matrix, oneDNN falls back on a loop that is hundreds of times slower."""
     return matrix if matrix.is_contiguous() or matrix.T.is_contiguous() else matrix.contiguous()
 
 
-def _linear(x: Tensor, weight: Tensor) -> Tensor:
-    """`x @ weight.T`. On AMD processors oneDNN is twice as fast as the MKL behind `torch.mm`."""
-    if x.dtype == torch.bfloat16:
-        return (x @ weight.T).float()
-    large = x.numel() * len(weight) >= _SMALLEST_FOR_ONEDNN
-    if large and x.is_cpu and x.dtype == torch.float32 and has_onednn():
-        return _onednn_linear(_packed(x), _packed(weight))
-    return x @ weight.T
+def by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """On AMD processors oneDNN is twice as fast as the MKL behind `functional.linear`."""
+    return _onednn_linear(packed(x), weight, bias)
+
+
+def in_bfloat16(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.linear(x, weight).float()
 
 
 def rounded(how: Rounding, operand: Tensor) -> Tensor:
@@ -89,24 +90,9 @@ def rounded(how: Rounding, operand: Tensor) -> Tensor:
     return part.bfloat16().flatten()
 
 
-def product(how: Product, matrix: Tensor, x: Tensor) -> Tensor:
-    shape, transposed, outputs, terms = how
-    matrix = matrix.view(shape).T if transposed else matrix.view(shape)
-    size, width = matrix.shape
-    if len(terms) < width:
-        x, matrix = x[:, terms.start : terms.stop], matrix[:, terms.start : terms.stop]
-    if len(outputs) == size:
-        return _linear(x, matrix)
-    part = _linear(x, matrix[outputs.start : outputs.stop])
-    return functional.pad(part, (outputs.start, size - outputs.stop))
-
-
-def outer(shape: Shape, left: Tensor, right: Tensor) -> Tensor:
-    return _linear(left.T, right.T).flatten()
-
-
-def gram(shape: Shape, left: Tensor, right: Tensor) -> Tensor:
-    return outer(shape, left.view(-1, shape[0]), right.view(-1, shape[1]))
+def outer(linear: Callable[..., Tensor], shape: Shape, left: Tensor, right: Tensor) -> Tensor:
+    """`left.T @ right`, flat, by one of the forms of `x @ weight.T`."""
+    return linear(left.reshape(-1, shape[0]).T, packed(right.reshape(-1, shape[1]).T)).flatten()
 
 
 def sparse_product(rows: Rows, values: Tensor, x: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ class Node:
         "args", "batched", "derived", "destination", "detail", "extent", "op", "serial", "size",
         "varying",
     )  # fmt: skip
+    __match_args__ = ("op", "args")
 
     def __init__(self, op: Op, args: tuple[Value, ...] = (), detail: Any = None) -> None:
         self.op, self.args, self.detail, self.serial = op, args, detail, next(_serials)
@@ -118,6 +119,12 @@ def stored(tensor: Tensor) -> Node:
     node = Node(ops.STORED, detail=tensor)
     node.destination = node
     return node
+
+
+def stored_leaf(node: Node) -> Node | None:
+    """The stored tensor in which a leaf's value lies, if any."""
+    in_place = not node.args and node.destination and node.destination.op is ops.STORED
+    return node.destination if in_place else None
 
 
 def sample_weight() -> Node:

@@ -1,6 +1,7 @@
 """The table of operations: what each reads and makes, its PyTorch form, and how it simplifies.
 
-The native runner keeps its own forms of them, in `elementwise.FORMS` and `calls.FORMS`.
+The native runner keeps its own forms of them, in `elementwise.FORMS` and `calls.FORMS`. PyTorch's
+runner picks the form of a dense product by its size, in `lowering`.
 """
 
 import math
@@ -115,11 +116,10 @@ BFLOAT16 = Op("bfloat16", Kind.OTHER, lambda how, x: Extent(how.size(x.size), x.
     matrices.rounded, lambda how: [shared(math.prod(how.shape))] if how.shape else [])
 
 PRODUCT = Op("product", Kind.OTHER, lambda how, *_: each(how.shape[how.transposed]),
-    matrices.product,
-    lambda how: [shared(math.prod(how.shape)), each(how.shape[not how.transposed])])
+    reads=lambda how: [shared(math.prod(how.shape)), each(how.shape[not how.transposed])])
 OUTER = Op("outer", Kind.OTHER, lambda shape, *_: shared(math.prod(shape)),
-    matrices.outer, lambda shape: [each(shape[0]), shared(shape[1])])
-GRAM = Op("gram", Kind.OTHER, lambda shape, *_: shared(math.prod(shape)), matrices.gram)
+    reads=lambda shape: [each(shape[0]), shared(shape[1])])
+GRAM = Op("gram", Kind.OTHER, lambda shape, *_: shared(math.prod(shape)))
 SPARSE_PRODUCT = Op("sparse_product", Kind.OTHER, lambda rows, *_: each(rows.shape[0]),
     matrices.sparse_product, lambda rows: [shared(len(rows.columns)), each(rows.shape[1])])
 SPARSE_OUTER = Op("sparse_outer", Kind.OTHER, lambda rows, *_: shared(len(rows.columns)),

@@ -66,4 +66,5 @@ def test_an_empty_block_is_zero():
 def test_onednn_gets_no_slices(transposed, rows, columns):
     with on_onednn() as operands:
         assert_block_is_right((300, 400), rows, columns, 64, transposed=transposed)
-    assert all(each.is_contiguous() or each.T.is_contiguous() for each in operands)
+    matrices = [each for each in operands if each is not None]
+    assert all(each.is_contiguous() or each.T.is_contiguous() for each in matrices)

@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import torch
@@ -12,25 +12,27 @@ from torch import Tensor
 
 from pcgraph.errors import UsageError, unknown
 from pcgraph.plan import ops
-from pcgraph.plan.nodes import given, stored, sum_neurons, tanh
-from pcgraph.plan.products import product
-from pcgraph.plan.program import Stage, assemble
+from pcgraph.plan.program import Stage
 from pcgraph.plan.runners.checks import LastingTensors, conform
 from pcgraph.plan.runners.processor import Processor, this_processor
-from pcgraph.plan.runners.pytorch import TorchRunner
+from pcgraph.plan.runners.pytorch.lowering import Target
+from pcgraph.plan.runners.pytorch.replay import Replay
+from pcgraph.plan.runners.pytorch.runner import TorchRunner
+from pcgraph.plan.runners.self_check import self_check
 from pcgraph.system.garbage import collector_paused
 
 Plan = TypeVar("Plan")
 _log = logging.getLogger("pcgraph")
-_KERNELS = ("auto", "torch")
+_KERNELS = ("auto", "torch", "cuda-graphs", "inductor")
 _MOST_PLANS = 8
+_noticed: set[str] = set()
 
 
-def _torch_is_asked_for() -> bool:
+def _kernels_asked_for() -> str:
     kernels = os.environ.get("PCGRAPH_KERNELS", "auto")
     if kernels not in _KERNELS:
         raise UsageError(unknown("PCGRAPH_KERNELS", kernels, _KERNELS))
-    return kernels == "torch"
+    return kernels
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -42,7 +44,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def can_round(device: torch.device) -> bool:
     """Whether bfloat16 products are faster here, or PyTorch's runner is to imitate them."""
-    return _torch_is_asked_for() or has_bfloat16(device)
+    return _kernels_asked_for() == "torch" or has_bfloat16(device)
 
 
 @cache
@@ -51,31 +53,54 @@ def _native_runner(processor: Processor, *, rounded: bool) -> Any:
     try:
         from pcgraph.plan.runners.native.runner import NativeRunner  # imports llvmlite
 
-        x = torch.arange(-3, 3, dtype=torch.float32, device="cpu").view(2, 3) / 4
-        y = product(stored(x), (2, 3), given("x", 3), rounded=rounded)
-        stages = assemble({"y": sum_neurons(tanh(y), 2)})
-        found = NativeRunner(stages, 2, processor).run(0, 1, {"x": x})["y"][:, 0]
-        if not torch.allclose(found, (x[:, None] * x).sum(2).tanh().sum(1), atol=1e-5):
-            raise ArithmeticError("a test problem came out wrong")
+        runner_for = partial(NativeRunner, processor=processor)
+        self_check(runner_for, torch.device("cpu"), rounded=rounded)
     except Exception as problem:  # whatever it is, PyTorch's kernels give the same answers
-        reason = repr(problem)
-        _log.warning("using PyTorch's slower kernels, as the generated ones fail: %.200s", reason)
+        _log.warning("using PyTorch's slower kernels, as the generated ones fail: %.200r", problem)
         return None
     return NativeRunner
 
 
+def _replaying(kernels: str, like: Tensor, stages: list[Stage], batch: int, on_failure: Any) -> Any:
+    compiles = kernels == "inductor"
+    target = Target(like, batch, has_bfloat16(like.device), on_host=False, compiles=compiles)
+    return TorchRunner(stages, target, partial(Replay, on_failure=on_failure))
+
+
+@cache
+def _can_replay(kernels: str, device: torch.device) -> bool:
+    def fail(problem: Exception) -> None:
+        raise problem
+
+    like = torch.empty(0, dtype=torch.float32, device=device)
+    try:
+        self_check(partial(_replaying, kernels, like, on_failure=fail), device, steps=3, runs=4)
+    except Exception as problem:
+        _give_notice(kernels, problem)
+        return False
+    return True
+
+
+def _give_notice(kernels: str, problem: Exception) -> None:
+    if kernels not in _noticed:
+        _noticed.add(kernels)
+        _log.warning("using PyTorch's plain calls where %s fails: %.200r", kernels, problem)
+
+
 def _pick(stages: list[Stage], batch: int, like: Tensor) -> Any:
     """The choice does not depend on what ran before, so a seed repeats a run bit for bit."""
-    processor = this_processor()
-    possible = processor.lanes and like.is_cpu and like.dtype == torch.float32
-    if not _torch_is_asked_for() and possible:
+    kernels, processor = _kernels_asked_for(), this_processor()
+    if kernels == "auto" and processor.lanes and like.is_cpu and like.dtype == torch.float32:
         used = {node.op for stage in stages for node in stage.nodes}
         native = _native_runner(processor, rounded=False)
         if native and ops.BFLOAT16 in used:
             native = processor.has_bfloat16 and _native_runner(processor, rounded=True)
         if native and native.can_run(used):
             return native(stages, batch, processor)
-    return TorchRunner(stages, batch, like, has_bfloat16=has_bfloat16(like.device))
+    replays = kernels == "inductor" or (kernels == "cuda-graphs" and like.is_cuda)
+    if replays and _can_replay(kernels, like.device):
+        return _replaying(kernels, like, stages, batch, partial(_give_notice, kernels))
+    return TorchRunner(stages, Target(like, batch, has_bfloat16(like.device), like.is_cpu))
 
 
 class Runner:
