@@ -79,7 +79,7 @@ def run(
     test_batch: Annotated[
         int | None, option(QUERIES, "Items answered at once; changes no answer.")
     ] = None,
-    device: arguments.Device = "cpu",
+    device: arguments.Device = "auto",
     backend: arguments.Backend = "auto",
     products: arguments.Products = "float32",
 ) -> None:
@@ -142,6 +142,7 @@ def _introduce(job: "Run") -> None:
     tests = any(mode_of(job.net.topology, name).uses_test_items for name in job.modes)
     if job.trainer is not None and trained is not None:
         shared = f", in {job.peers.size} processes" if job.peers else ""
+        shared += f", on {job.net.device}" * (job.net.device.type != "cpu")
         console.say(f"training {job.source} on {len(trained):,} items of {trained.name}{shared}")
         _show_defaults(job.net.topology)
     elif test and test.positions is not None and tests:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pcgraph.data import Dataset
 from pcgraph.errors import UsageError, unknown
+from pcgraph.experiment.devices import pick_device
 from pcgraph.modes import MODES, mode_of
 from pcgraph.topology import Topology, options
 
@@ -43,7 +44,7 @@ class RunOptions:
     lesion: Sequence[str] = ()
     trace: bool = False
     seed: int | None = None
-    device: str = "cpu"
+    device: str = "auto"
     backend: str = "auto"
     products: str = "float32"
 
@@ -89,7 +90,8 @@ class RunOptions:
     def engine(self) -> dict[str, Any]:
         """The keywords of a Network."""
         seed = {} if self.seed is None else {"seed": self.seed}
-        return {"device": self.device, "backend": self.backend, "products": self.products} | seed
+        device = pick_device(self.device)
+        return {"device": device, "backend": self.backend, "products": self.products} | seed
 
 
 def mode_keywords(

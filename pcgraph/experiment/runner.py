@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ class Run:
     """The constructor reads the data and checks the options; `train` and `answers` do the work."""
 
     def __init__(self, source: Model, options: RunOptions, peers: Peers | None = None) -> None:
+        if peers is not None and options.device == "auto":
+            options = replace(options, device="cpu")  # the check says nothing of several cards
         self.source, self.options, self.peers = source, options, peers
         self.history: list[Epoch] = []
         self.outcomes: dict[str, Outcome] = {}

@@ -2,23 +2,35 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from math import ceil
+from math import ceil, prod
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pcgraph.data import Dataset, Encoding, Stream
 from pcgraph.data.encoding import Arrays
 
-Batch = tuple[Arrays, Arrays]  # the values and the `known` masks, by group
+Batch = tuple[dict[str, Any], Arrays]  # the values and the `known` masks, by group
 _ALL = 2**62
+_SHARE_OF_FREE_MEMORY, _ENCODED_AT_ONCE = 0.25, 4096
 
 
 class Batches:
-    """The last batch of an epoch may be short. A DataLoader keeps its own sizes and order."""
+    """The last batch of an epoch may be short. A DataLoader keeps its own sizes and order.
 
-    def __init__(self, source: Dataset | Stream, encoding: Encoding, size: int | str) -> None:
-        self._source, self._encoding = source, encoding
+    If `like` is on a GPU that has room for the encoded items, they move there once, and stay.
+    """
+
+    def __init__(
+        self,
+        source: Dataset | Stream,
+        encoding: Encoding,
+        size: int | str,
+        like: Tensor | None = None,
+    ) -> None:
+        self._source, self._encoding, self._like = source, encoding, like
         self._size = size if isinstance(size, int) else _ALL
         if isinstance(source, Stream):
             self.count = source.batch_count(self._size)
@@ -31,7 +43,11 @@ class Batches:
             for batch in self._source.batches(self._size, int(random.integers(2**31))):
                 yield self._encode(batch)
         elif self.count == 1:
-            yield self._whole
+            yield (self._on_gpu, {}) if self._on_gpu else self._whole
+        elif self._on_gpu:
+            shuffled = torch.from_numpy(random.permutation(len(self._source)))
+            for rows in shuffled.to(next(iter(self._on_gpu.values())).device).split(self._size):
+                yield {name: x.index_select(0, rows) for name, x in self._on_gpu.items()}, {}
         else:
             order = random.permutation(len(self._source))
             for start in range(0, len(order), self._size):
@@ -44,6 +60,24 @@ class Batches:
         own = getattr(self._source.source, "generator", None)
         found = {"global random state": torch.default_generator, "loader random state": own}
         return {name: each for name, each in found.items() if isinstance(each, torch.Generator)}
+
+    @cached_property
+    def _on_gpu(self) -> dict[str, Tensor]:
+        """Empty if any value is unknown: each batch's plan then depends on its masks."""
+        source, like, shapes = self._source, self._like, self._encoding.shapes
+        if like is None or not like.is_cuda or isinstance(source, Stream):
+            return {}
+        needed = len(source) * sum(map(prod, shapes.values())) * like.element_size()
+        if needed > _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(like.device)[0]:
+            return {}
+        items = {name: like.new_empty(len(source), *shape) for name, shape in shapes.items()}
+        for rows in np.array_split(np.arange(len(source)), ceil(len(source) / _ENCODED_AT_ONCE)):
+            values, known = self._encode(source, rows)
+            if known:
+                return {}
+            for name, part in values.items():
+                items[name][rows[0] : rows[-1] + 1] = torch.tensor(part, device="cpu")
+        return items
 
     @cached_property
     def _whole(self) -> Batch:

@@ -273,7 +273,7 @@ class Circuit(torch.nn.Module):
                 values = torch.from_numpy(np.require(values, kind, ["C", "W"]))
             except (TypeError, ValueError) as problem:
                 raise UsageError(f"{what} must be an array of numbers: {problem}") from None
-        return values.detach().to(self.like)
+        return values.detach().to(self.like, non_blocking=self.like.is_cuda)
 
     @in_plain_torch
     def tensors(self) -> dict[str, Tensor]:

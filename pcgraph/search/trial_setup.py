@@ -8,6 +8,7 @@ from typing import Any
 from pcgraph.data import Dataset, Encoding
 from pcgraph.data.provenance import TrainedItems
 from pcgraph.errors import UsageError
+from pcgraph.experiment.devices import pick_device
 from pcgraph.experiment.options import COLUMN_OPTIONS, RunOptions, flag, mode_keywords
 from pcgraph.modes import choose_modes
 from pcgraph.topology import Topology, options
@@ -32,6 +33,8 @@ def search_options(keywords: Mapping[str, Any], modes: list[str]) -> RunOptions:
         mode=[*modes, *asked.asked_modes],
         params={**asked.params, **epochs},
         epochs=None,
+        # A card takes one trial at a time and the CPU one a core, so a search must ask for it.
+        device=pick_device(keywords.get("device", "cpu")),
         seed=asked.seed or 0,
         validate=asked.test_data is None,
     )
