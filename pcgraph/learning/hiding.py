@@ -37,7 +37,8 @@ def draw_cues(
     shown, blank = {}, np.zeros((batch, 1), bool)
     for group, kind in zip(groups, kinds * (1 - _NOISY), strict=False):
         if group.name != topology.label:
-            shown[group.name] = _part(group, encoding, kind, random) & ~noisy | ~asked
+            shown[group.name] = part = _part(group, encoding, kind, random)
+            part[noisy[:, 0]], part[~asked[:, 0]] = False, True
             blank |= ~shown[group.name].any(axis=1, keepdims=True)
     for group in (group for group in groups if group.name == topology.label):
         kept = asked & ~noisy & (blank | (random.random((batch, 1)) < _LABEL_SHOWN))
@@ -60,8 +61,10 @@ def _part(
         shape = (len(sizes),) if sizes else encoding.image_shape(group.name) or shape
     grid, batch = shape[:2], len(kind)
     places = (np.indices(grid).reshape(len(grid), -1) + 0.5) / np.array(grid)[:, None]
-    along = places.astype(np.float32)[random.integers(len(grid), size=batch)]
+    axes = random.integers(len(grid), size=batch)
     cut, flip = random.uniform(0.25, 0.75, (batch, 1)), random.random((batch, 1)) < 0.5
-    scattered = random.random(along.shape, np.float32) < random.uniform(0.1, 0.9, (batch, 1))
-    part = np.where(kind < _SIDE, (along < cut) == flip, scattered & (kind < _SIDE + _SCATTERED))
+    chances = random.random((batch, prod(grid)), np.float32)
+    shares = random.uniform(0.1, 0.9, (batch, 1)) * (kind < _SIDE + _SCATTERED)
+    part, sides = chances < shares.astype(np.float32), kind[:, 0] < _SIDE
+    part[sides] = (places.astype(np.float32)[axes[sides]] < cut[sides]) == flip[sides]
     return part if prod(grid) == group.size else part.repeat(sizes or group.size // prod(grid), 1)

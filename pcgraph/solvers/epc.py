@@ -64,7 +64,10 @@ class Errors(Coordinates):
         state, hold = super().state(point), self.start.hold
         for name in self._parents:
             clamped = self.start.state.x[name]
-            state.x[name] = hold(name, clamped, point[name] + self._prediction(state, name))
+            prediction = self._prediction(state, name)
+            # Until it moves, a group keeps its first node, so that no product is made again.
+            at_start = point[name] == clamped - prediction
+            state.x[name] = clamped if at_start else hold(name, clamped, point[name] + prediction)
         # A group's values move with its sources, so its whole gradient is passed back to them.
         products, passed_back = state.products, dict[tuple[Predictor, int], Value]()
         state.products = Precomputed(products, passed_back)
