@@ -152,7 +152,8 @@ def listed(names: Collection[str], at_most: int = 12) -> str:
 
 def check_size(size: int, what: object) -> None:
     """Refuse a source that would take more than MAX_BYTES, or than the memory there is."""
-    if size > (limit := min(MAX_BYTES, usable_memory().total)):
+    # Asking the system takes longer than a small query, and every machine has a megabyte.
+    if size > (limit := min(MAX_BYTES, usable_memory().total) if size > 2**20 else MAX_BYTES):
         raise DataError(
             f"{what} needs {size:,} bytes, above the limit of {limit:,}; "
             "stream larger data from Python, as a torch Dataset"

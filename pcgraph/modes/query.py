@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pcgraph.data import Dataset, Encoding, as_dataset
-from pcgraph.data.arrays import as_array
 from pcgraph.modes.chunks import Chunk, Units, chunks, has_fields
 from pcgraph.modes.known import Known, Part
 from pcgraph.topology import Topology, options
@@ -118,14 +117,14 @@ class Query:
 
     def read(self, cue: Chunk, groups: Sequence[str]) -> dict[str, np.ndarray]:
         """Clamp the cue and relax; read a sensory group's prediction, or a latent one's values."""
-        known, position = cue.known or None, cue.rows.start
+        known, position, read = cue.known or None, cue.rows.start, tuple(groups)
 
         def relaxed(**keywords: Any) -> dict[str, np.ndarray]:
-            result = self.relax(cue.values, known=known, read=groups, position=position, **keywords)
+            result = self.relax(cue.values, known=known, read=read, position=position, **keywords)
             return {
                 group: prediction(result, group)
                 if self.topology.group(group).sensory
-                else _as_floats(result.values[group])
+                else result.values[group].numpy(force=True)
                 for group in groups
             }
 
@@ -176,9 +175,4 @@ class Query:
 
 
 def prediction(result: Any, group: str) -> np.ndarray:
-    return _as_floats(result.prediction(group))
-
-
-def _as_floats(tensor: Any) -> np.ndarray:
-    values = as_array(tensor, "the answer")
-    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+    return result.prediction(group).numpy(force=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from pcgraph.errors import DivergenceError, UsageError
@@ -35,6 +36,17 @@ class _Settings:
     read: tuple[str, ...] | None = None
     trace: bool = False
     diagnostics: bool = True
+
+
+@lru_cache(typed=True)  # checking them takes a tenth of a small query
+def _settings(trace: bool, diagnostics: bool, **keywords: Any) -> tuple[_Settings, int]:
+    """What a plan depends on, and the seed."""
+    options = checked("mode", keywords)
+    seed = options.pop("seed", 0)
+    for name in options.keys() - _Settings.__annotations__.keys():
+        raise UsageError(f"'{name}' belongs to a task; infer takes its clamps as values and known=")
+    options["precision"] = tuple(options.get("precision", {}).items())
+    return _Settings(**options, trace=trace, diagnostics=diagnostics), seed
 
 
 class _QueryPlan:
@@ -104,15 +116,13 @@ def infer(
     `langevin` also `temperature` and `seed`. `position` is the first sample's place in its noise.
     Without `diagnostics`, the result has no `energy` and no `converged`, and comes sooner.
     """
-    options = checked("mode", keywords)
-    seed = options.pop("seed", 0)
-    for name in options.keys() - _Settings.__annotations__.keys():
-        raise UsageError(f"'{name}' belongs to a task; infer takes its clamps as values and known=")
-    clamps, inputs = read_clamps(circuit, given, known, options.get("start"))
+    first = keywords.pop("start") if isinstance(keywords.get("start"), Mapping) else None
+    try:
+        settings, seed = _settings(trace, diagnostics, **keywords)
+    except TypeError:  # a list or a mapping cannot be looked up
+        settings, seed = _settings.__wrapped__(trace, diagnostics, **keywords)
+    clamps, inputs = read_clamps(circuit, given, known, first)
     clamps = find_stretches(clamps, inputs)
-    if isinstance(options.get("start"), Mapping):
-        del options["start"]
-    options["precision"] = tuple(options.get("precision", {}).items())
 
     def run(settings: _Settings) -> tuple[Result, bool]:
         with circuit.plans.lock:
@@ -121,7 +131,6 @@ def infer(
             plan.noise.stream, plan.noise.position = ("query", seed), position
             return plan.run(inputs)
 
-    settings = _Settings(**options, trace=trace, diagnostics=diagnostics)
     result, finite = run(settings)
     if finite:
         return result

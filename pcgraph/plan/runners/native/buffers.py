@@ -12,6 +12,8 @@ from pcgraph.plan import ops
 from pcgraph.plan.nodes import Node, Value
 from pcgraph.plan.runners.native.assembler import BYTES
 
+_SMALLEST_FOR_HUGE_PAGES = 1 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
@@ -23,6 +25,8 @@ class Buffer:
 
 def aligned(size: int) -> Tensor:
     """Aligned to a cache line. NumPy, unlike torch, asks for huge pages for large arrays."""
+    if size < _SMALLEST_FOR_HUGE_PAGES:
+        return torch.empty(size, dtype=torch.float32, device="cpu")
     array = np.empty(size + 16, np.float32)
     return torch.from_numpy(array[-array.ctypes.data % 64 // BYTES :][:size])
 

@@ -56,6 +56,9 @@ class _Reports(Mapping[Hashable, Tensor]):
         first, size = self._columns[key]
         return self._output.as_strided((self._batch, size), (self._stride, 1), first)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._columns
+
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._columns)
 
