@@ -47,7 +47,7 @@ def test_imports_point_the_way_that_the_architecture_page_says():
         if not part.startswith("__"):
             used = re.findall(r"^ *from pcgraph(?:\.| import )(\w+)", path.read_text("utf-8"), re.M)
             upward |= {(part, other) for other in used if other in order[order.index(part) + 1 :]}
-    assert upward == {("topology", "drawing"), ("learning", "trainer"), ("modes", "network")}
+    assert upward == set()
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_examples(name, printed, capsys):
     ],
 )
 def test_shipped_topologies_learn_to_classify(name, params, least):
-    assert defaults.advice(pcgraph.load(name, shapes=SHAPES)) == []
+    assert defaults.advice(defaults.resolve(pcgraph.load(name, shapes=SHAPES), fit=True)) == []
     run = pcgraph.run(name, mode="classify", params=params, epochs=3, test_items=300)
     assert run.metrics["classify"]["accuracy"] >= least
 

@@ -67,9 +67,8 @@ class Paths:
     def _sweeps(self, sources: Collection[str], back: bool) -> int:
         """Enough for each group, but for a few neurons at the end of long chains."""
         reached = (level[level > 0] for level in self._levels.of(sources, back=back).values())
-        return max(
-            (int(np.quantile(each, _MOST_NEURONS)) for each in reached if len(each)), default=1
-        )
+        most = (np.quantile(each, _MOST_NEURONS, method="higher") for each in reached if len(each))
+        return int(max(most, default=1))
 
     @cached_property
     def _levels(self) -> Levels:

@@ -1,9 +1,10 @@
 import re
 
+import networkx as nx
 import pytest
 import torch
 
-from pcgraph import Network, Trainer, UsageError, defaults, parse
+from pcgraph import Network, Topology, Trainer, UsageError, defaults, parse
 from pcgraph.topology.order import shortcuts
 
 HEAD = "sensory image[784], label[10]\n"
@@ -135,3 +136,16 @@ def test_an_item_with_gaps_is_classified_with_raised_precisions_whatever_its_bat
     expected = inferred().where(known.all(1, keepdim=True), inferred(precision={"backward": 1}))
     for batch in (1, 4):
         torch.testing.assert_close(net.predict(x, known=known, batch=batch), expected)
+
+
+def test_the_sweeps_follow_the_hops_within_a_group_and_least_settle_only_raises_them():
+    def settle(neurons, more=""):
+        wiring = nx.path_graph(neurons, nx.DiGraph)
+        wiring.add_edge(neurons - 2, 1)
+        groups = {"x": [0], "y": [neurons - 1]}
+        text = Topology.from_networkx(wiring, groups, sensory=["x", "y"]).to_pct()
+        return defaults.resolve(parse(f"{text}\n{more}"), fit=True).train["settle"]
+
+    # The label is one sweep away for each latent neuron on the path.
+    assert [settle(5), settle(8)] == [2 * 3 + 2, 2 * 6 + 2]
+    assert [settle(5, f"train (least_settle={least})") for least in (3, 11)] == [8, 11]

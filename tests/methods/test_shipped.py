@@ -30,5 +30,5 @@ def test_a_topology_gets_no_warning_and_prints_as_itself(name):
     groups = pcgraph.load(name).groups
     shapes = {"image": (28, 28), "label": (10,)}
     topology = pcgraph.load(name, shapes={k: v for k, v in shapes.items() if not groups[k].shape})
-    assert [*topology.notes, *defaults.advice(topology)] == []
+    assert [*topology.notes, *defaults.advice(defaults.resolve(topology, fit=True))] == []
     assert pcgraph.parse(str(topology)) == topology

@@ -105,15 +105,10 @@ class Settling(oracle.Oracle):
             sent = _detached(self.sweep(sent, given, shown))
             for name in filter(self.errors_of, self.sensory):
                 guess = sent[name].clamp(*self.groups[name].range)
-                weight = GUESS_WEIGHT
                 if name != self.topology.label:  # an input of which nothing is shown sends no guess
-                    weight *= (
-                        torch.as_tensor(shown.get(name, name in given))
-                        .double()
-                        .reshape(batch if name in shown else 1, -1)
-                        .amax(1, True)
-                    )
-                guess = first[name] + weight * (guess - first[name])
+                    seen = torch.as_tensor(shown.get(name, name in given)).expand_as(guess)
+                    guess = guess.where(seen.any(1, keepdim=True), first[name])
+                guess = first[name] + GUESS_WEIGHT * (guess - first[name])
                 sent[name] = _held(name, guess, given, shown)
         return _detached(self.sweep(sent, given, shown)), sent
 

@@ -43,9 +43,11 @@ def contrastive(step: TrainingStep) -> Update:
 
     margin = (E(rival) - E(true)) / step.settings.temperature
     q = 1.0 / (1.0 + exp(minimum(margin, _LARGEST_EXPONENT)))
-    states = [true.at({}, importance=q + _GENERATIVE_SHARE), rival.at({}, importance=-q)]
+    shares = [(true, q + _GENERATIVE_SHARE), (rival, -q)]
     if label not in graph.topology.predicted:
-        states.append(start.state.at({}, importance=_FIRST_SWEEP_SHARE))
+        shares.append((start.state, _FIRST_SWEEP_SHARE))
+    # The optimizer takes the mean of the states, and the rule wants their sum.
+    states = [state.at({}, importance=share * len(shares)) for state, share in shares]
     finite = prod(is_finite(state, state.x) for state in ends)
     accepted = descended(step, E(start.state), E(true))
     learned = step.optimizer.step(step.optimizer.carry, states, finite * accepted)
