@@ -157,7 +157,8 @@ class Trainer(Learner):
     @in_plain_torch
     def prepare(self, source: Dataset | Stream, epochs: int | None = None) -> None:
         """Decide the defaults for a fit to `source`, and write them into `net.topology`."""
-        assert self.net.encoding is not None
+        if self.net.encoding is None:
+            raise UsageError("prepare needs the network's encoding; set it from Encoding.fit first")
         data = Statistics.of(source, self.net.encoding)
         resolved = self._resolved(epochs, fit=True, data=data)
         settings = TrainSettings(**resolved.train)

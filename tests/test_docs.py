@@ -11,7 +11,7 @@ import pcgraph
 from pcgraph import defaults
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/*.md")]
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/*.md")]
 SHAPES = {"image": (28, 28), "label": (10,)}
 TABLE = {"image": (3,), "label": (1,)}
 

@@ -1,5 +1,6 @@
 """The options of each mode, and how a caller's keywords combine with them."""
 
+import logging
 from typing import Any
 
 from pcgraph.defaults.paths import Paths
@@ -9,6 +10,7 @@ from pcgraph.topology import Topology
 from pcgraph.topology.options import checked
 from pcgraph.topology.order import shortcuts
 
+_log = logging.getLogger("pcgraph")
 _SWEEP_TOLERANCE = 1e-3
 
 
@@ -59,6 +61,8 @@ def mode_settings(
     }
     chosen = {option: value for option, value in line.items() if option not in decided} | given
     settings = mode.adjust({**line, **given}, chosen)
+    if "step_size" in given and settings["solver"] == "sweep":
+        _log.warning("step_size has no effect, as this network answers by solver=sweep")
     precision: dict[tuple[str, str], float] = {}
     if missing or mode.infers_input or settings.get("keep", 1) < 1:
         errors = topology.errors.items()

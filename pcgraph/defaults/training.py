@@ -100,6 +100,9 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         r.decide("step_size", 0.3, "a long step, as the network is deep", follows="solver")
     if solver == "epc" and depth >= DEEP:
         r.decide("step_size", 0.001, "short, as its effect grows with depth", follows="solver")
+    if r.train.get("hide") and not detours:
+        reason = "short, so that little of what was hidden leaks into the groups that predict it"
+        r.decide("step_size", 0.02, reason, follows="hide")
     step_size = r.decide("step_size", 0.1, _USUAL)
     if chosen and not fit:
         r.decide("least_step_size", step_size, "a single step does exactly what was asked")
@@ -118,13 +121,18 @@ def decide_optimizer(r: Resolution, paths: Paths, fit: bool, data: Statistics | 
     if optimizer == "adam":
         reason = "adam adds the decay to the gradient, where adamw's 0.3 would drown it"
         r.decide("weight_decay", 0.0, reason, follows="optimizer")
-    if fit and r.train["settle"]:
+    # Without a cycle all rules get the same rate, so that they can be compared.
+    feed_forward = not paths.closing and paths.leads(paths.inputs, [r.topology.label])
+    if fit and (r.train["settle"] or feed_forward):
         fan_in = _typical_fan_in(paths)
         rate = 0.04 / sqrt(fan_in * max(paths.depth / 3, 1))
         reason = f"a typical neuron has {fan_in:,.0f} inputs, and the depth is {paths.depth}"
         r.decide("lr", float(f"{rate:.2g}"), reason)
         decay = float(f"{min(0.3, 5e-4 / rate):.2g}")
         r.decide("weight_decay", decay, "lower where the weights must be large, with few inputs")
+    elif fit:
+        for option, value in {"lr": 1e-3, "weight_decay": 0.3}.items():
+            r.decide(option, value, "the default without settling", follows="settle rule")
     usual = {"lr": 1e-3, "weight_decay": 0.3, "momentum": 0.9, "schedule": "one_cycle"}
     for option, value in (usual | {"shortcut_lr_scale": 1.0, "batch": 128}).items():
         r.decide(option, value, _USUAL)
@@ -143,7 +151,7 @@ def _typical_fan_in(paths: Paths) -> float:
 def _decide_epochs(r: Resolution, data: Statistics | None) -> None:
     slow = r.train["settle"] > 1 or r.train["rule"] == "contrastive"
     why = "cycles and contrasts take longer to learn" if slow else _USUAL
-    least = r.decide("least_epochs", 20 if slow else 10, why, follows="settle rule")
+    least = r.decide("least_epochs", 20 if slow else 10, why, follows="settle rule" * slow)
     if data is None:
         return
     enough, batch = 0, r.train["batch"]
