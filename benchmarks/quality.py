@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 import pcgraph
+from benchmarks.shapes import bare_text
 from pcgraph import data
 
 THESIS = Path(__file__).parent.parent / "examples" / "thesis"
 GREY, SEEDS, DENSITIES = ("mnist", "fashion-mnist"), (0, 1, 2), (0.1, 0.3, 0.5, 0.8, 1)
 Options = dict[str, Any]
-BOTH_WAYS = [{"mode": "classify,generate"}, {"mode": "complete", "part": "bottom"}]
 
 
 @dataclass
@@ -40,27 +40,18 @@ def recalls(*keeps: float) -> list[Options]:
 
 
 def ours() -> Iterator[Case]:
-    mostly_unknown = {"mode": "classify", "keep": 0.2, "part": "random"}
     for seed, name in product(SEEDS, GREY):
         yield Case("ours pcn", "pcn", name, {"seed": seed})
-        yield Case("ours bpcn", "bpcn", name, {"seed": seed}, [*BOTH_WAYS, mostly_unknown])
-        yield Case("ours san", "san", name, {"seed": seed}, BOTH_WAYS[: 2 if seed == 0 else 1])
-    for seed in SEEDS:
-        yield Case("ours san_sparse", "san_sparse", "mnist", {"seed": seed})
+    yield Case("ours san_sparse", "san_sparse", "mnist")
     for name, items in product((*GREY, "cifar10"), (30, 100)):
         harder = [*recalls(1 / 6), {"mode": "denoise"}] * ((name, items) == ("cifar10", 100))
         yield Case("ours memory", "memory", name, {"items": items}, recalls(0.5) + harder)
     yield Case("ours memory large", "memory", "cifar10", {"items": 500}, recalls(0.5))
     yield Case("ours memory bidirectional", "bpcn_memory", "cifar10", {"items": 30}, recalls(0.5))
-    yield Case("ours unseen", "bpcn", "cifar10", {"items": 5000}, BOTH_WAYS[1:])
 
 
 def bare() -> Iterator[Case]:
-    head = "sensory image, label\n"
-    for arrows, depth in product(("", "bidirectional"), (1, 2, 3, 5)):
-        text = f"{head}layers hidden[128] * {depth}\n{arrows} image -> hidden -> label"
-        yield Case(f"bare {arrows or 'feed-forward'} {depth}", text, "mnist")
-    yield Case("bare assembly", f"{head}neurons pool[200]\nassembly image, label, pool", "mnist")
+    yield Case("bare bidirectional skip", bare_text("bidirectional, skip"), "mnist")
 
 
 def thesis() -> Iterator[Case]:
@@ -72,7 +63,7 @@ def thesis() -> Iterator[Case]:
             f"thesis {name}", THESIS / f"{file}.pct", source, {"params": params, **more}, asked
         )
 
-    yield case("tab3", "bpcn_classify", "mnist", {"width": 2048, "depth": 1})
+    yield case("tab3", "bpcn_classify", "mnist", {"width": 2048, "depth": 1}, products="bfloat16")
     for density in (0.01, 0.05, 0.1, 0.5, 1):
         yield case("tab7", "san_classify", "mnist", {"n": 1000, "density": density})
     for rule in ("cpc", "backprop"):
@@ -119,25 +110,6 @@ def run(case: Case, folder: str, scratch: Path) -> Options:
     }
 
 
-def ridge(folder: str, items: int | None) -> float:
-    """Mse of the top half regressed on the bottom and the label, at a validated penalty."""
-
-    def halves(part: data.Dataset) -> tuple[np.ndarray, np.ndarray]:
-        top, bottom = np.split(part.fields["input"].reshape(len(part), -1) / 255, 2, axis=1)
-        labels = np.unique(part.fields["label"], return_inverse=True)[1]
-        return np.hstack([bottom, np.eye(labels.max() + 1)[labels]]), top
-
-    def error(x: np.ndarray, y: np.ndarray, penalty: float, test: tuple[np.ndarray, ...]) -> float:
-        weights = np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y)
-        return float((((test[0] @ weights).clip(0, 1) - test[1]) ** 2).mean() / 2)
-
-    (x, y), test = map(halves, data.load(folder))
-    x, y = x[:items], y[:items]
-    cut = len(x) * 5 // 6
-    best = min((0.1, 1, 10, 30, 100), key=lambda p: error(x[:cut], y[:cut], p, (x[cut:], y[cut:])))
-    return error(x, y, best, test)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="of a case's name, data set or settings")
@@ -154,9 +126,6 @@ def main() -> None:
                 json.dumps({"case": case.name, "data": case.data, **case.training, **found}),
                 flush=True,
             )
-    for name, items in (("mnist", None), ("fashion-mnist", None), ("cifar10", 5000)):
-        if words <= {"ridge", name}:
-            print(json.dumps({"case": "ridge", "data": name, "mse": ridge(options[name], items)}))
 
 
 if __name__ == "__main__":

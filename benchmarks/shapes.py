@@ -116,6 +116,7 @@ def tables() -> Iterator[Case]:
         ]
         for how, parts in {"missing": (train, test), "means": filled}.items():
             options = {"data": parts[0], "test_data": parts[1], "seed": seed}
+            options["params"] = {"size" if network == "san" else "width": 256}
             yield f"{name}, {network}, seed {seed}, {how}", network, options
 
 
