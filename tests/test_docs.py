@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -61,6 +62,28 @@ def test_imports_point_the_way_that_the_architecture_page_says():
 def test_examples(name, printed, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert re.search(printed, capsys.readouterr().out)
+
+
+def percentages(name, capsys, *arguments, **keywords):
+    """The first one on each line that the example prints, by the line's heading."""
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["main"](*arguments, **keywords)
+    lines = re.findall(r"^(.*?): ([\d.]+)%", capsys.readouterr().out, re.M)
+    return {heading: float(figure) for heading, figure in lines}
+
+
+def test_flood_fill_needs_the_cycle(capsys):
+    found = percentages("flood_fill", capsys, count=2000, epochs=2)
+    assert found["with the cycle"] > found["without the cycle"] + 2
+
+
+def test_a_wiring_learns_beside_its_controls(capsys):
+    chances = [[0, 0.2, 0], [0, 0.1, 0.4], [0, 0, 0]]
+    wiring = nx.stochastic_block_model([64, 60, 10], chances, seed=0, directed=True)
+    Path("cells.csv").write_text("from,to\n" + "\n".join(f"c{a},c{b}" for a, b in wiring.edges))
+    found = percentages("worm", capsys, "cells.csv", epochs=15)
+    assert found.pop("the commonest class") < 15
+    assert len(found) == 3
+    assert min(found.values()) > 50
 
 
 @pytest.mark.parametrize(
