@@ -71,16 +71,16 @@ def percentages(name, capsys, *arguments, **keywords):
     return {heading: float(figure) for heading, figure in lines}
 
 
-def test_flood_fill_needs_the_cycle(capsys):
-    found = percentages("flood_fill", capsys, count=2000, epochs=2)
-    assert found["with the cycle"] > found["without the cycle"] + 2
+def test_spreading_a_scent_needs_the_cycle(capsys):
+    found = percentages("scent", capsys, epochs=6)
+    assert found["with the cycle"] > found["without the cycle"] + 5
 
 
 def test_a_wiring_learns_beside_its_controls(capsys):
     chances = [[0, 0.2, 0], [0, 0.1, 0.4], [0, 0, 0]]
     wiring = nx.stochastic_block_model([64, 60, 10], chances, seed=0, directed=True)
     Path("cells.csv").write_text("from,to\n" + "\n".join(f"c{a},c{b}" for a, b in wiring.edges))
-    found = percentages("worm", capsys, "cells.csv", epochs=15)
+    found = percentages("worm", capsys, "cells.csv", epochs=10)
     assert found.pop("the commonest class") < 15
     assert len(found) == 3
     assert min(found.values()) > 50
