@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,10 @@ class Bench:
     rounds: int = 3
     quick: bool = False
     validate: bool = False
+    jobs: Sequence[str] = ()
+    device: str = "cpu"
+    tf32: bool = False
+    threads: Sequence[int] = ()
     failures: list[str] = field(default_factory=list)
     prepared: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -55,12 +59,23 @@ class Bench:
     def run(self, spec: Spec) -> Figures:
         """The job's own figures, and `process_s`: the time from its launch to its exit."""
         rival = spec["side"].startswith("rival")
-        python = rivals.python(self.environment) if rival else sys.executable
-        job = json.dumps({"data": self.data, "products": "float32", **spec})
-        module, environment = f"benchmarks.sides.{spec['side']}", spec.get("environment", {})
+        python = rivals.python(self.environment, self.device) if rival else sys.executable
+        usual = {"data": self.data, "products": "float32", "device": self.device, "tf32": self.tf32}
+        command = [python, "-m", f"benchmarks.sides.{spec['side']}", json.dumps({**usual, **spec})]
+        environment = {
+            "PCGRAPH_KERNELS": "auto",
+            "JAX_PLATFORMS": self.device,
+            **spec.get("environment", {}),
+        }
+        if self.device == "cuda":  # left alone, JAX would round its products and PyTorch would not
+            precision = "tensorfloat32" if self.tf32 else "float32"
+            environment["JAX_DEFAULT_MATMUL_PRECISION"] = precision
+        if count := spec.get("threads"):  # JAX starts a thread for each core that it may use
+            command = ["taskset", "--cpu-list", ",".join(map(str, cores()[:count])), *command]
+            environment["OMP_NUM_THREADS"] = str(count)
         # Only a timed launch may find compiled code from the one before, as its rivals do.
         cache = str(self.scratch) if spec["kind"] == "launch" else mkdtemp(dir=self.scratch)
-        seconds, output = execute(python, "-m", module, job, PCGRAPH_CACHE=cache, **environment)
+        seconds, output = execute(*command, PCGRAPH_CACHE=cache, **environment)
         return {"process_s": seconds, **json.loads(output.splitlines()[-1])}
 
     def in_turn(self, specs: Mapping[str, Spec], rounds: int | None = None) -> dict[str, Figures]:
@@ -82,6 +97,13 @@ class Bench:
         for side, figures in sides.items():
             found = figures["accuracy"]
             self.expect(found >= least, f"{job}: {side} scores {found:.2f}%, under {least}%")
+
+
+def cores() -> list[int]:
+    """One logical processor of each physical core that this process may use."""
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    usable = sorted(os.sched_getaffinity(0), reverse=True)
+    return sorted({Path(siblings.format(n)).read_text(): n for n in usable}.values())
 
 
 def execute(*command: str | Path, **environment: str) -> tuple[float, str]:

@@ -24,6 +24,10 @@ def training_flops(job: Spec) -> int:
             * job["batch"]
             * (neurons * 2 * 794 + _relaxing(pool, neurons, steps) + pool * neurons)
         )
+    if job["kind"] == "vgg":  # 3 x 3 kernels, on images whose side halves with each layer
+        layers = enumerate(pairwise([3, *job["channels"]]))
+        image, *inner = (9 * a * b * (32 >> n) ** 2 for n, (a, b) in layers)
+        return 2 * job["batch"] * (2 * image + (2 + 2 * steps) * sum(inner))
     first, *others = pairs = list(pairwise([784, *job["hidden"], 10]))
     weights = sum(a * b for a, b in pairs)
     if job["rule"] == "cpc":  # the weights move, so each step predicts anew and takes a gradient

@@ -20,6 +20,10 @@ ASSEMBLY = {
     "kind": "assembly", "pool": 1206, "rule": "il", "steps": 5, "step_size": 0.5, "lr": 1e-4,
     "batch": 250, "batches": 40, "tests": 100,
 }  # fmt: skip
+VGG = {
+    "kind": "vgg", "channels": [128, 256, 512, 512], "rule": "il", "steps": 12, "step_size": 0.02,
+    "lr": 1e-4, "batch": 128,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def prepare(bench: Bench, name: str) -> dict[str, Any]:
             "items": query.items // (10 if bench.quick else 1),
             "repeats": query.repeats,
         }
-        energy = bench.run({**query.preparation, **job, "side": "ours"})["energy"]
+        energy = bench.run({**query.preparation, **job, "side": "ours", "device": "cpu"})["energy"]
         bench.prepared[name] = job | {"kind": "query", "steps": query.steps, "energy": energy}
     return bench.prepared[name]
 

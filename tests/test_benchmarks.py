@@ -1,5 +1,6 @@
 """The benchmarks' own logic, and pcgraph's side of a job. No rival is installed."""
 
+import json
 import sys
 
 import numpy as np
@@ -10,6 +11,7 @@ from benchmarks import floor, jobs
 from benchmarks.__main__ import main
 from benchmarks.bench import Bench
 from benchmarks.sides.problem import Problem
+from benchmarks.suites import SUITES
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a job reads its peak memory from /proc")
@@ -36,6 +38,28 @@ def test_the_floor_counts_a_clamped_source_once():
     job = jobs.CHAIN | {"hidden": [4], "steps": 3, "batch": 1}
     # Each edge has a sweep and a gradient; only the one from the free layer works in every step.
     assert floor.training_flops(job) == 2 * (2 * 784 * 4 + (2 + 2 * 3) * 4 * 10)
+
+
+def test_on_a_gpu_all_sides_share_one_precision_and_each_must_learn(tmp_path, monkeypatch):
+    launched = []
+
+    def execute(*command, **environment):
+        launched.append((json.loads(command[-1]), environment))
+        fall = 0.0 if environment["PCGRAPH_KERNELS"] == "inductor" else 1.0
+        figures = {"ms": 1.0, "gflops": 1.0, "accuracy": 50.0, "loss_fall": fall}
+        return 1.0, json.dumps(figures)
+
+    monkeypatch.setattr("benchmarks.bench.execute", execute)
+    monkeypatch.setattr("benchmarks.rivals.python", lambda *_: "python")
+    options = {"device": "cuda", "jobs": ["w7", "w8"], "rounds": 1}
+    bench = Bench(tmp_path, pcgraph.data.SAMPLE, tmp_path, **options)
+    speed, _ = SUITES["peers"](bench)
+    assert [row["job"] for row in speed.rows] == ["w7", "w8", "geometric mean"]
+    assert bench.failures == ["w7: inductor does not learn"]
+    for job, environment in launched:
+        assert job["device"] == environment["JAX_PLATFORMS"] == "cuda"
+        assert job["products"] == environment["JAX_DEFAULT_MATMUL_PRECISION"] == "float32"
+        assert not job["tf32"]
 
 
 def test_an_unknown_suite_is_refused(capsys):

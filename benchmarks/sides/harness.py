@@ -45,6 +45,17 @@ def batches(job: Job, scale: Callable = pixels) -> Iterator[tuple[np.ndarray, np
             yield scale(x[rows]), ONE_HOT[y[rows]]
 
 
+def images(job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """One batch in CIFAR-10's shape and in [-1, 1]: digits with a border, in three channels."""
+    x, y = next(batches(job))
+    x = np.pad(x.reshape(-1, 28, 28, 1), ((0, 0), (2, 2), (2, 2), (0, 0)))
+    return 2 * x.repeat(3, axis=3) - 1, y
+
+
+def cross_entropy(probabilities: Any, labels: np.ndarray) -> float:
+    return float(-np.log((np.asarray(probabilities) * labels).sum(1)).mean())
+
+
 def score(outputs: Any, classes: np.ndarray) -> Figures:
     outputs = np.asarray(outputs)
     return {

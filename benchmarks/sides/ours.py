@@ -1,6 +1,10 @@
-"""pcgraph's side of the jobs that have rivals, through its public API."""
+"""pcgraph's side of the jobs that have rivals, through its public API.
 
-from collections.abc import Callable
+A step and a query both end by reading a flag, so on a GPU they block as the clock needs.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +12,20 @@ import torch
 
 from benchmarks.sides import harness
 from benchmarks.sides.harness import Figures, Job
-from benchmarks.sides.problem import Problem, fewest
+from benchmarks.sides.problem import Problem, States, fewest
+from benchmarks.sides.product import set_precision
 from pcgraph import Network, Result, Trainer, parse
 
 _MOST_STEPS = 256
 
 
 def network(job: Job, text: str) -> Network:
-    return Network(parse(text), products=job.products)
+    return Network(parse(text), **_engine(job))
+
+
+def _engine(job: Job) -> dict[str, str]:
+    set_precision(job)
+    return {"device": job.device, "products": job.products}
 
 
 def _chain(job: Job) -> str:
@@ -43,10 +53,11 @@ def _trainer(job: Job, net: Network, **settings: Any) -> Trainer:
     return Trainer(net, rule=job.rule, lr=job.lr, **settings)
 
 
-def _timed_training(job: Job, text: str, **settings: Any) -> tuple[Network, Figures]:
-    batches = [
-        ({"x": torch.from_numpy(x), "y": torch.from_numpy(y)},) for x, y in harness.batches(job)
-    ]
+def _timed_training(
+    job: Job, text: str, data: Iterable | None = None, **settings: Any
+) -> tuple[Network, Figures]:
+    put = partial(torch.as_tensor, device=job.device)
+    batches = [({"x": put(x), "y": put(y)},) for x, y in data or harness.batches(job)]
     building, net = harness.clock(network, job, text)
     # The rivals' Adam: one constant rate for every weight.
     settings.update(optimizer="adam", eps=1e-8, schedule="constant", shortcut_lr_scale=1)
@@ -57,7 +68,7 @@ def _timed_training(job: Job, text: str, **settings: Any) -> tuple[Network, Figu
 
 def _test_score(job: Job, net: Network, count: int | None = None) -> Figures:
     x, classes = harness.held_out(job, count)
-    return harness.score(net.infer({"x": x}, steps=0, read=["y"]).values["y"], classes)
+    return harness.score(net.infer({"x": x}, steps=0, read=["y"]).values["y"].cpu(), classes)
 
 
 def chain(job: Job) -> Figures:
@@ -69,7 +80,27 @@ def assembly(job: Job) -> Figures:
     net, figures = _timed_training(job, _assembly(job), start="zeros")
     x, classes = harness.held_out(job, job.tests)
     settings = {"start": "zeros", "solver": "gd", "steps": 100, "step_size": job.step_size}
-    return figures | harness.score(net.infer({"x": x}, **settings).values["y"], classes)
+    return figures | harness.score(net.infer({"x": x}, **settings).values["y"].cpu(), classes)
+
+
+def vgg(job: Job) -> Figures:
+    names = [f"c{number}" for number in range(len(job.channels))]
+    shapes = ([16 >> n, 16 >> n, channels] for n, channels in enumerate(job.channels))
+    text = f"""
+        sensory x[32, 32, 3], y[10]
+        neurons {", ".join(map("{}{}".format, names, shapes))} (activation=gelu)
+        x -> {" -> ".join(names)} (connect=conv, kernel=3, pool=max)
+        {names[-1]} -> y
+        error forward of y (loss=cross_entropy)
+    """
+    x, y = harness.images(job)
+
+    def loss(net: Network) -> float:
+        guesses = net.infer({"x": x}, steps=0, read=["y"]).prediction("y")
+        return harness.cross_entropy(guesses.cpu(), y)
+
+    net, figures = _timed_training(job, text, [(x, y)] * job.batches)
+    return figures | {"loss_fall": loss(network(job, text)) - loss(net)}
 
 
 def launch(job: Job) -> Figures:
@@ -123,14 +154,18 @@ def prepare_memory(job: Job) -> Figures:
 
 
 def _querier(job: Job, problem: Problem) -> Callable[..., Result]:
-    net = Network.load(f"{job.problem}.safetensors", products=job.products)
+    net = Network.load(f"{job.problem}.safetensors", **_engine(job))
     given, known = {}, {}
     for group, cue in problem.cue.items():
         hidden = problem.sizes[group] - cue.shape[1]
-        given[group] = torch.from_numpy(np.pad(cue, ((0, 0), (0, hidden))))
+        given[group] = torch.from_numpy(np.pad(cue, ((0, 0), (0, hidden)))).to(job.device)
         if hidden:
             known[group] = torch.arange(problem.sizes[group]) < cue.shape[1]
     return lambda **settings: net.infer(given, known=known or None, start="zeros", **settings)
+
+
+def _on_the_cpu(states: States) -> States:
+    return {name: values.cpu() for name, values in states.items()}
 
 
 def query(job: Job) -> Figures:
@@ -139,7 +174,7 @@ def query(job: Job) -> Figures:
     ask, settings = _querier(job, problem), {"steps": job.steps} if job.steps else {}
     if job.step_size:
         settings.update(solver="gd", step_size=job.step_size)
-    return problem.measure(lambda: ask(**settings).values, job.repeats)
+    return problem.measure(lambda: ask(**settings).values, job.repeats, _on_the_cpu)
 
 
 def fewest_steps(job: Job) -> Figures:
@@ -151,6 +186,7 @@ def fewest_steps(job: Job) -> Figures:
 if __name__ == "__main__":
     harness.serve(
         chain,
+        vgg,
         assembly,
         launch,
         query,

@@ -27,7 +27,7 @@ from benchmarks.sides import harness, jax_tools
 from benchmarks.sides.harness import Figures, Job
 from benchmarks.sides.problem import Problem
 
-setup_jax("cpu")
+setup_jax()
 KEY = jax.random.PRNGKey(0)
 _ACTIVATIONS = {"tanh": TanhActivation, "relu": ReLUActivation}
 

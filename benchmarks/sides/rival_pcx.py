@@ -65,6 +65,24 @@ class Chain(pxc.EnergyModule):
         return total
 
 
+class Vgg(pxc.EnergyModule):
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.layers = [pxnn.Conv2d(a, b, 3, padding=1) for a, b in pairwise([3, *job.channels])]
+        self.layers.append(pxnn.Linear(job.channels[-1] * (32 >> len(job.channels)) ** 2, 10))
+        self.pool = pxnn.MaxPool2d(2, 2)
+        self.vodes = [*(pxc.Vode() for _ in job.channels), pxc.Vode(pxc.ce_energy)]
+        self.vodes[-1].h.frozen = True
+
+    def __call__(self, x: Any, y: Any) -> Any:
+        for vode, layer in zip(self.vodes[:-1], self.layers, strict=False):
+            x = jax.nn.gelu(vode(self.pool(layer(x))))
+        self.vodes[-1](self.layers[-1](x.ravel()))
+        if y is not None:
+            self.vodes[-1].set("h", y)
+        return self.vodes[-1].get("u")
+
+
 class Graph(pxc.EnergyModule):
     """The energy of a split `Problem`. Its input is the cue, and what that alone predicts."""
 
@@ -135,8 +153,8 @@ def _relax(x: Any, y: Any, model: Any, step_size: Any, steps: int, unrolled: boo
         pxf.scan(body, length=steps)(model=model, descent=descent)
 
 
-def _trainer(job: Job, optimizer: Any) -> tuple[Chain, Callable]:
-    model = Chain(job)
+def _trainer(job: Job, optimizer: Any) -> tuple[Any, Callable]:
+    model = Vgg(job) if job.kind == "vgg" else Chain(job)
     learning = pxu.Optim(lambda: optimizer, pxu.M(pxnn.LayerParam)(model))
 
     @pxf.jit(donate_argnames=("model", "learning"))
@@ -153,10 +171,14 @@ def _trainer(job: Job, optimizer: Any) -> tuple[Chain, Callable]:
     return model, train
 
 
+@pxf.jit()
+def _sweep(x: Any, *, model: Any) -> Any:
+    return _start(x, None, model)
+
+
 def _swept(job: Job, model: Chain, count: int | None = None) -> Figures:
     x, classes = harness.held_out(job, count)
-    sweep = pxf.jit()(lambda x, *, model: _start(x, None, model))
-    return harness.score(sweep(x, model=model), classes)
+    return harness.score(_sweep(x, model=model), classes)
 
 
 def chain(job: Job) -> Figures:
@@ -165,6 +187,21 @@ def chain(job: Job) -> Figures:
     figures = harness.timed(lambda x, y: train(x, y).block_until_ready(), batches)
     figures["ready_s"] = building / 1e3 + figures["first_s"]
     return figures | _swept(job, model, job.tests)
+
+
+def vgg(job: Job) -> Figures:
+    images, labels = harness.images(job)
+    x, y = jnp.asarray(images.transpose(0, 3, 1, 2)), jnp.asarray(labels)
+    model, train = _trainer(job, optax.adam(job.lr))
+
+    def loss() -> float:
+        guesses = jax.nn.softmax(_sweep(x, model=model))
+        model.clear_params(pxc.VodeParam)
+        return harness.cross_entropy(guesses, labels)
+
+    first = loss()
+    figures = harness.timed(lambda: train(x, y).block_until_ready(), [()] * job.batches)
+    return figures | {"loss_fall": first - loss()}
 
 
 def launch(job: Job) -> Figures:
@@ -228,4 +265,4 @@ def tune(job: Job) -> Figures:
 
 
 if __name__ == "__main__":
-    harness.serve(chain, launch, query, tune)
+    harness.serve(chain, vgg, launch, query, tune)

@@ -2,9 +2,10 @@
 
 from benchmarks.suites.deep import deep
 from benchmarks.suites.mnist import accuracy, launch
-from benchmarks.suites.peers import peers
+from benchmarks.suites.peers import peers, scaling
 from benchmarks.suites.query import query
 from benchmarks.suites.rest import latency, rest
 from benchmarks.suites.sparse import sparse
 
-SUITES = {f.__name__: f for f in (peers, accuracy, launch, query, sparse, deep, latency, rest)}
+_ALL = peers, scaling, accuracy, launch, query, sparse, deep, latency, rest
+SUITES = {suite.__name__: suite for suite in _ALL}
