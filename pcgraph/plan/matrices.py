@@ -69,12 +69,12 @@ def has_onednn() -> bool:
 
 def packed(matrix: Tensor) -> Tensor:
     """Given a slice of a matrix, oneDNN falls back on a loop that is hundreds of times slower."""
-    return matrix if matrix.is_contiguous() or matrix.T.is_contiguous() else matrix.contiguous()
+    return matrix if matrix.is_contiguous() or matrix.t().is_contiguous() else matrix.contiguous()
 
 
 def by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """On AMD processors oneDNN is twice as fast as the MKL behind `functional.linear`."""
-    return _onednn_linear(packed(x), weight, bias)
+    return _onednn_linear(x.contiguous(), weight, bias)
 
 
 def in_bfloat16(x: Tensor, weight: Tensor) -> Tensor:
@@ -90,9 +90,11 @@ def rounded(how: Rounding, operand: Tensor) -> Tensor:
     return part.bfloat16().flatten()
 
 
-def outer(linear: Callable[..., Tensor], shape: Shape, left: Tensor, right: Tensor) -> Tensor:
+def outer(linear: Callable[..., Tensor], left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`, flat, by one of the forms of `x @ weight.T`."""
-    return linear(left.reshape(-1, shape[0]).T, packed(right.reshape(-1, shape[1]).T)).flatten()
+    if linear is functional.linear:
+        return torch.mm(left.t(), right).view(-1)
+    return linear(left.t(), packed(right).t()).view(-1)
 
 
 def sparse_product(rows: Rows, values: Tensor, x: Tensor) -> Tensor:

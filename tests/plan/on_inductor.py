@@ -1,4 +1,4 @@
-"""Inductor needs a C++ compiler and a minute, so run this by name: `pytest THIS_FILE`."""
+"""Inductor needs a C++ compiler and a few minutes, so run this by name: `pytest THIS_FILE`."""
 
 import pytest
 from torch._inductor import config, metrics

@@ -11,7 +11,7 @@ from pcgraph.plan import nodes
 from pcgraph.plan.products import call
 from pcgraph.plan.program import Loop, assemble
 from pcgraph.plan.runners.pytorch import cpu
-from pcgraph.plan.runners.pytorch.lowering import Target
+from pcgraph.plan.runners.pytorch.calls import Target
 from pcgraph.plan.runners.pytorch.runner import TorchRunner
 from tests.plan.watching import runner_for, running_on
 

@@ -15,7 +15,7 @@ from pcgraph.plan import ops
 from pcgraph.plan.program import Stage
 from pcgraph.plan.runners.checks import LastingTensors, conform
 from pcgraph.plan.runners.processor import Processor, this_processor
-from pcgraph.plan.runners.pytorch.lowering import Target
+from pcgraph.plan.runners.pytorch.calls import Target
 from pcgraph.plan.runners.pytorch.replay import Replay
 from pcgraph.plan.runners.pytorch.runner import TorchRunner
 from pcgraph.plan.runners.self_check import self_check

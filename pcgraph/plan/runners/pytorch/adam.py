@@ -93,4 +93,4 @@ def step(update: Update, weight: Tensor, *operands: Tensor, out: Tensor | None =
         lr=rate.item() / root, eps=update.eps / root, weight_decay=0.0,
         beta1=update.mean.decay, beta2=update.square.decay, amsgrad=False, maximize=False,
     )  # fmt: skip
-    return new if out is None else out.copy_(new)
+    return new if out is None or out is new else out.copy_(new)

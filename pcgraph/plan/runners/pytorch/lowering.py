@@ -9,8 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from pcgraph.plan.ops import Extent
 from pcgraph.plan.program import Stage
 from pcgraph.plan.runners.checks import conform
 from pcgraph.plan.runners.pytorch import adam, cpu
+from pcgraph.plan.runners.pytorch.calls import Call, Memory, Target, constant, copy
 
 _SCALAR = ops.shared(1)
 _NO_ARRAY = ops.shared(0)  # the extent of a result that is not an array of the network's type
@@ -34,57 +34,10 @@ _JOINED: dict[Any, Any] = {torch.mul: torch.addcmul, torch.div: torch.addcdiv}
 _WIDEST_FACTOR = 1e15
 
 
-class Memory(Enum):
-    """Where the result of a call lies."""
-
-    NEW = auto()
-    ANY = auto()  # in `out=` if that is given, which may be an operand
-    SHARED = auto()  # perhaps within an operand, or in a tensor that is not ours
-
-
-@dataclass(eq=False)
-class Call:
-    """`function(*args, **keywords)`, or without a function, a tensor from outside the stage."""
-
-    function: Callable[..., Any] | None
-    args: tuple[Any, ...]  # calls, and fixed objects
-    extent: Extent
-    memory: Memory = Memory.NEW
-    keywords: dict[str, float] = field(default_factory=dict)
-    varying: bool = False  # whether it changes from one step of a loop to the next
-    # A flag and an array: unless the flag is true, the call is skipped and gives that array.
-    unless: tuple[Call, ...] = ()
-    destination: Node | None = None  # the stored tensor of which it is a new value
-
-    @property
-    def operands(self) -> list[Call]:
-        return [arg for arg in (*self.args, *self.unless) if isinstance(arg, Call)]
-
-
-def constant(tensor: Tensor, extent: Extent) -> Call:
-    return Call(None, (tensor,), extent, Memory.SHARED)
-
-
 class _Term(NamedTuple):
     factor: float
     call: Call
     sole: bool = True  # whether only one node reads it
-
-
-@dataclass(frozen=True)
-class Target:
-    like: Tensor
-    batch: int
-    has_bfloat16: bool
-    on_host: bool  # whether Python may look at values: on a CPU, that needs no wait
-    compiles: bool = False  # whether Inductor is to read the calls
-
-    def shape(self, extent: Extent) -> tuple[int, ...]:
-        return (self.batch, extent.size) if extent.batched else (extent.size,)
-
-
-def copy(x: Tensor, shape: tuple[int, ...], out: Tensor | None = None) -> Tensor:
-    return (x.new_empty(shape) if out is None else out).copy_(x)
 
 
 def _flags(left: Tensor, right: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -165,6 +118,9 @@ class Lowering:
         """An element-wise call."""
         keywords.setdefault("extent", _widest(*(a for a in args if isinstance(a, Call))))
         return self._call(function, *args, memory=Memory.ANY, **keywords)
+
+    def _view(self, function: Callable[..., Tensor], *args: Any) -> Call:
+        return self._call(function, *args, memory=Memory.SHARED)
 
     def _is_large_on_host(self, extent: Extent) -> bool:
         return self.target.on_host and math.prod(self.target.shape(extent)) >= cpu.SMALLEST
@@ -297,21 +253,24 @@ class Lowering:
         terms = self.target.batch if node.op is ops.OUTER else left.size // node.detail[0]
         wide = node.detail[1] >= matrices.NARROWEST_OUTER_FOR_ONEDNN
         linear = self._linear(node, terms * node.size if wide else 0)
-        operands = self.array(left), self.array(right)
-        return self._call(matrices.outer, linear, node.detail, *operands, extent=node.extent)
+        operands = [self.array(left), self.array(right)]
+        if node.op is ops.GRAM:
+            operands = [self._view(Tensor.view, matrix, terms, -1) for matrix in operands]
+        return self._call(matrices.outer, linear, *operands, extent=node.extent)
 
     def _matrix_product(self, node: Node, matrix: Call, x: Call) -> Call:
         shape, transposed, outputs, terms = node.detail
-        view = partial(self._call, memory=Memory.SHARED)
-        block = view(Tensor.view, matrix, *shape)
-        block = view(Tensor.t, block) if transposed else block
+        block = self._view(Tensor.view, matrix, *shape)
+        block = self._view(Tensor.t, block) if transposed else block
         if len(outputs) < node.size:
-            block = view(Tensor.narrow, block, 0, outputs.start, len(outputs))
+            block = self._view(Tensor.narrow, block, 0, outputs.start, len(outputs))
         if len(terms) < shape[not transposed]:
-            x, block = (view(Tensor.narrow, a, 1, terms.start, len(terms)) for a in (x, block))
+            x, block = (
+                self._view(Tensor.narrow, a, 1, terms.start, len(terms)) for a in (x, block)
+            )
         linear = self._linear(node, self.target.batch * len(outputs) * len(terms))
         if linear is matrices.by_onednn and len(outputs) * len(terms) < math.prod(shape):
-            block = view(matrices.packed, block)
+            block = self._view(matrices.packed, block)
         part = self._call(linear, x, block, extent=ops.each(len(outputs)))
         if len(outputs) == node.size:
             return part

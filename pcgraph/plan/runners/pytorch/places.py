@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from pcgraph.plan.nodes import Node, stored_leaf
-from pcgraph.plan.runners.pytorch.lowering import Call, Memory, Target, constant
+from pcgraph.plan.runners.pytorch.calls import Call, Memory, Target, constant
 
 # A processor's allocator hands arrays this large back to the system, and new pages are slow.
 _SMALLEST_SCRATCH = 1 << 16

@@ -9,7 +9,7 @@ from torch import Tensor
 from pcgraph.plan import ops
 from pcgraph.plan.nodes import Node, stored_leaf
 from pcgraph.plan.program import Stage
-from pcgraph.plan.runners.pytorch.lowering import Target
+from pcgraph.plan.runners.pytorch.calls import Target
 from pcgraph.plan.runners.pytorch.source import Source
 
 

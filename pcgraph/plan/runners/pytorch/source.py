@@ -6,7 +6,8 @@ from typing import Any
 
 from pcgraph.plan.nodes import Node, stored_leaf
 from pcgraph.plan.program import Stage
-from pcgraph.plan.runners.pytorch.lowering import Call, Lowering, Memory, Target, copy
+from pcgraph.plan.runners.pytorch.calls import Call, Memory, Target, copy
+from pcgraph.plan.runners.pytorch.lowering import Lowering
 from pcgraph.plan.runners.pytorch.places import Places
 
 
