@@ -116,4 +116,4 @@ def sparse_outer(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
             rows.starts, rows.columns, zeros, rows.shape, check_invariants=False
         )
     sampled = torch.sparse.sampled_addmm(pattern, left.T.contiguous(), right.T.contiguous().T)
-    return sampled.values()
+    return sampled.values().clone()  # Inductor cannot take a view of a sparse tensor
