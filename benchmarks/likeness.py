@@ -12,7 +12,7 @@ _ACTIVATIONS = {"identity": torch.clone, "relu": torch.relu, "leaky_relu": funct
 _BATCH = 512
 
 
-class _Watched(pcgraph.Trainer):
+class Watched(pcgraph.Trainer):
     """Keeps what the last batch showed the network."""
 
     def _learn(self, clamps, inputs, *more):
@@ -25,12 +25,12 @@ def cosines_with_backprop(net: pcgraph.Network, train: data.Dataset, hide: float
     edges, learner = net.topology.edges, copy.deepcopy(net)
     plain = {"optimizer": "sgd", "lr": 100, "momentum": 0, "weight_decay": 0}
     kept = {key: net.topology.train[key] for key in ("settle", "solver", "steps", "step_size")}
-    trainer = _Watched(learner, **plain, **kept, hide=hide, settle_tolerance=1e9)
+    trainer = Watched(learner, **plain, **kept, hide=hide, settle_tolerance=1e9)
     learner.adopt(net.topology)  # with the precisions of its fit
     trainer.step(net.encoding.encode(train, slice(_BATCH))[0])
 
     weights = {e: net.get_weight(e.source, e.target, e.error).requires_grad_() for e in edges}
-    _energy(net, weights, trainer.inputs, trainer.sweeps).backward()
+    energy(net, weights, trainer.inputs, trainer.sweeps).backward()
     pairs = {}
     for edge, weight in weights.items():
         moved = weight.detach() - learner.get_weight(edge.source, edge.target, edge.error)
@@ -41,7 +41,7 @@ def cosines_with_backprop(net: pcgraph.Network, train: data.Dataset, hide: float
     return {n: torch.cosine_similarity(*p.flatten(1).double(), 0, 1e-30) for n, p in pairs.items()}
 
 
-def _energy(net: pcgraph.Network, weights: dict, inputs: dict, sweeps: int) -> torch.Tensor:
+def energy(net: pcgraph.Network, weights: dict, inputs: dict, sweeps: int) -> torch.Tensor:
     topology, groups, order = net.topology, net.topology.groups, net.topology.train["order"]
     sensory = {}  # each group's truth, what is shown of it, and where the rest starts
     for name, fill in net.fills().items():
@@ -77,7 +77,7 @@ def _energy(net: pcgraph.Network, weights: dict, inputs: dict, sweeps: int) -> t
             guess = start + counts * (readout(name, last).clamp(*groups[name].range) - start)
             x = x | {name: truth.where(shown, guess)}
     return sum(
-        (precision * (truth - mu) ** 2 * ~shown).sum()
+        (precision / 2 * (truth - mu) ** 2 * ~shown).sum()
         for name, (truth, shown, _) in sensory.items()
         for precision, mu in predictions(name, last)
     )
