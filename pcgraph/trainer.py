@@ -89,7 +89,7 @@ class Trainer(Learner):
 
         with self._adopting(source, target) as encoding:
             self.prepare(source, epochs)
-            batches = Batches(source, encoding, self.settings.batch)
+            batches = Batches(source, encoding, self.settings.batch, self.net.like)
             epochs = self.settings.epochs or 0
             self.begin(epochs * batches.count)
             checkpoints = None
@@ -260,7 +260,7 @@ class _Tally:
     """Keeps an epoch's energy and accuracy up to date."""
 
     def __init__(self, net: Network, epoch: Epoch, peers: Peers | None) -> None:
-        self._epoch, self._peers = epoch, peers
+        self._net, self._epoch, self._peers = net, epoch, peers
         self._label = net.encoding.label if net.encoding and net.encoding.classes else None
         if all(edge.target != self._label for edge in net.topology.edges):
             self._label = None  # nothing predicts it, so there is no guess
@@ -275,7 +275,8 @@ class _Tally:
         right = np.zeros(0, bool)
         if self._label is not None:
             guesses = result.first_guess(self._label).flatten(1).argmax(dim=1).numpy(force=True)
-            right = guesses[:own] == values[self._label].reshape(count, -1)[rows].argmax(axis=1)
+            truth = self._net.as_tensor(values[self._label], self._label).reshape(count, -1)
+            right = guesses[:own] == truth[rows].argmax(dim=1).numpy(force=True)
             masks = [mask for group, mask in shown.items() if group != self._label]
             masks += [known[self._label]] if self._label in known else []
             counts = np.ones(count, bool)

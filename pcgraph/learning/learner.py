@@ -128,7 +128,7 @@ class Learner:
             plan = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(*key))
             self._rates["lr"].fill_(self.lr)
             self._rates["step_size"].fill_(self.step_size)
-            self._noise.stream = "training", self._batches
+            self._noise.seek("training", self._batches)
             try:
                 reports, _, energies = plan.run(
                     inputs, self._sweeps() - 2 if self._cycles else None

@@ -128,7 +128,7 @@ def infer(
         with circuit.plans.lock:
             key, layout = (clamps, settings), circuit.check_parameters()
             plan = circuit.plans.get(layout, key, lambda: _QueryPlan(circuit, clamps, settings))
-            plan.noise.stream, plan.noise.position = ("query", seed), position
+            plan.noise.seek("query", seed, position=position)
             return plan.run(inputs)
 
     result, finite = run(settings)

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 
 from pcgraph import Network, Trainer, parse
 from pcgraph.data import Encoding, as_source
@@ -92,11 +93,30 @@ def test_a_query_reads_its_flag_at_every_fifth_step_or_never(kernels, solver):
     assert any(graph.replays for graph in graphs[3:]) == (kernels == "cuda-graphs")
 
 
-def test_noise_from_the_host_is_not_captured(caplog):
-    expected, *_ = asked(solver="langevin", steps=4)
-    with gpu.pretending("cuda-graphs"):
-        assert_close(asked(solver="langevin", steps=4)[0], expected)
-    assert not caplog.messages
+def test_langevin_draws_its_noise_on_the_device():
+    with gpu.pretending("auto"):
+        expected, *_ = asked(solver="langevin", steps=4)
+    with gpu.pretending("cuda-graphs") as graphs:
+        found, _, waits = asked(solver="langevin", steps=4)
+    assert_close(found, expected)
+    assert len(waits) == 1, waits
+    assert any(graph.replays for graph in graphs[3:])
+
+
+def test_that_noise_samples_a_gaussian_whatever_the_batch():
+    def drawn(count, **settings):
+        given = {"x": torch.zeros(count, 1)}
+        return net.infer(given, solver="langevin", steps=40, step_size=0.3, **settings).values["a"]
+
+    net = network("sensory x[1]\nneurons a[2], b[1] (activation=identity)\nx -> a -> b\nb -> x")
+    for edge in net.topology.edges:
+        net.set_weight(edge.source, edge.target, 0 * net.get_weight(edge.source, edge.target))
+    with gpu.pretending("auto"):
+        whole, part, other = drawn(4000), drawn(10, position=30), drawn(4000, seed=1)
+    assert_close(part, whole[30:40])
+    columns = torch.cat([whole, other], dim=1).T
+    torch.testing.assert_close(columns.cov(), torch.eye(4).double(), atol=0.08, rtol=0)
+    assert stats.kstest(columns.flatten(), "norm").pvalue > 0.01
 
 
 @pytest.mark.parametrize("fault", ["replays nothing", "cannot capture", "captures only the check"])
