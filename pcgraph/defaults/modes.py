@@ -29,6 +29,9 @@ def decide_modes(r: Resolution, paths: Paths) -> None:
         if line.get("samples", 1) > 1:
             r.decide_mode(name, {"solver": "langevin"}, "samples differ only under noise")
         elif settle and answered and line.get("solver", "sweep") == "sweep":
+            # Where a signal takes many hops, a small change may be its front, so that goes on.
+            if r.train.get("hide") and paths.sweeps_from_inputs == 1:
+                r.decide_mode(name, {"tolerance": 0.01}, "beyond it, the guesses only creep")
             r.decide_mode(name, _sweeping(settle), "as in training, with twice the sweeps")
         elif r.train["rule"] == "contrastive":
             if "try_classes" in mode.options and topology.label not in topology.predicted:
