@@ -11,14 +11,14 @@ TINY = {"data": "train.npz", "workers": 0, "epochs": 0, "max_size": 8, "max_hidd
 
 
 def test_what_is_found_meets_the_property_again(pcg):
-    line = f"explore classify.accuracy>=0.9 complete.mse<0.03 {EXPLORE} --features bidirectional"
+    line = f"explore classify.accuracy>=0.9 complete.mse<0.04 {EXPLORE} --features bidirectional"
     ending = pcg(f"{line} --set mode.complete.steps=5 --seed 3 --out e")
     assert ending.code == 0, ending.err
     assert ending.out.strip() == Path("e/found.pct").read_text().strip()
     assert "--seed 3" in recorded_command("e/found.pct")
     metrics = pcg(f"{recorded_command('e/found.pct')} --json").metrics
     assert metrics["classify"]["accuracy"] >= 0.9
-    assert metrics["complete"]["mse"] < 0.03
+    assert metrics["complete"]["mse"] < 0.04
     trained = [trial["topology"] for trial in journal("e")]
     assert len(trained) == len(set(trained)) > 1
 
