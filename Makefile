@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/installed
-	$(BIN)/pcgraph run topologies/bpcn.pct --mode classify
+	$(BIN)/pcgraph run topologies/bpcn.pct --mode classify --set width=256
 
 test: .venv/installed
 	$(BIN)/pytest -q

@@ -63,7 +63,9 @@ def thesis() -> Iterator[Case]:
             f"thesis {name}", THESIS / f"{file}.pct", source, {"params": params, **more}, asked
         )
 
-    yield case("tab3", "bpcn_classify", "mnist", {"width": 2048, "depth": 1}, products="bfloat16")
+    yield case(
+        "tab3", "bpcn_classify", "mnist", {"width": 2048, "depth": 1}, products="bfloat16", epochs=1
+    )
     for density in (0.01, 0.05, 0.1, 0.5, 1):
         yield case("tab7", "san_classify", "mnist", {"n": 1000, "density": density})
     for rule in ("cpc", "backprop"):
