@@ -78,7 +78,8 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         cue = dict.fromkeys([*filter(None, [r.topology.input]), *sources])
         r.decide("start", "sweep", _USUAL)
         r.decide("cue", tuple(cue), "a start that saw the label would let the network cheat")
-    if settles and (depth >= DEEP or (paths.two_way and len(paths.order) > 1)):
+    looped = settles > 1 and len(paths.order) > 1  # a cycle, and several latent groups
+    if looped or (settles and depth >= DEEP):
         r.decide("solver", "epc", "on the values, the label's error would fade too much on its way")
     solver = r.decide("solver", "gd", _USUAL)
 
@@ -100,8 +101,8 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         r.decide("step_size", 0.3, "a long step, as the network is deep", follows="solver")
     if solver == "epc" and depth >= DEEP:
         r.decide("step_size", 0.001, "short, as its effect grows with depth", follows="solver")
-    if r.train.get("hide") and not detours:
-        reason = "short, so that little of what was hidden leaks into the groups that predict it"
+    if (looped or r.train.get("hide")) and (not detours or paths.sweeps_from_inputs == 1):
+        reason = "short, so that little of the truth leaks into the groups that predict it"
         r.decide("step_size", 0.02, reason, follows="hide")
     step_size = r.decide("step_size", 0.1, _USUAL)
     if chosen and not fit:
