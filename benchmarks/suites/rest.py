@@ -6,11 +6,7 @@ from collections.abc import Iterator
 from benchmarks.bench import Bench, execute
 from benchmarks.table import Table
 
-_LATENCIES = {
-    "bpcn, steps=0": ("bpcn", {"steps": 0}),
-    "pcn": ("pcn", {}),
-    "bpcn, relaxed": ("bpcn", {}),
-}
+_LATENCIES: dict[str, tuple[str, dict]] = {"pcn": ("pcn", {}), "bpcn": ("bpcn", {})}
 # A width whose bpcn has about ten times the weights of the one before.
 _WIDTHS = {1: 256, 10: 1280}
 
