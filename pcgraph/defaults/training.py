@@ -78,7 +78,7 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
         cue = dict.fromkeys([*filter(None, [r.topology.input]), *sources])
         r.decide("start", "sweep", _USUAL)
         r.decide("cue", tuple(cue), "a start that saw the label would let the network cheat")
-    looped = settles > 1 and len(paths.order) > 1  # a cycle, and several latent groups
+    looped = settles and paths.closing and len(paths.order) > 1
     if looped or (settles and depth >= DEEP):
         r.decide("solver", "epc", "on the values, the label's error would fade too much on its way")
     solver = r.decide("solver", "gd", _USUAL)
