@@ -9,6 +9,7 @@ from pcgraph.defaults.resolution import Resolution
 DEEP = 6
 """From so many hops on, descent on the values lets an error fade below float32's resolution."""
 _USUAL = "the default"
+_RATES = {"lr": 1e-3, "weight_decay": 0.3}
 _ENOUGH_UPDATES, _ENOUGH_SAMPLES = 750, 100_000
 
 
@@ -132,9 +133,9 @@ def decide_optimizer(r: Resolution, paths: Paths, fit: bool, data: Statistics | 
         decay = float(f"{min(0.3, 5e-4 / rate):.2g}")
         r.decide("weight_decay", decay, "lower where the weights must be large, with few inputs")
     elif fit:
-        for option, value in {"lr": 1e-3, "weight_decay": 0.3}.items():
+        for option, value in _RATES.items():
             r.decide(option, value, "the default without settling", follows="settle rule")
-    usual = {"lr": 1e-3, "weight_decay": 0.3, "momentum": 0.9, "schedule": "one_cycle"}
+    usual = _RATES | {"momentum": 0.9, "schedule": "one_cycle"}
     for option, value in (usual | {"shortcut_lr_scale": 1.0, "batch": 128}).items():
         r.decide(option, value, _USUAL)
     if fit and "epochs" not in r.train:
