@@ -21,7 +21,7 @@ _TINY = """
     pool -> pool (density=0.2)
     train (lr=0.1, eps=1, batch=4, epochs=2)
 """
-# PyTorch lets a card round the operands of a convolution to three digits.
+# A card may have been told to round the operands of a product to three digits.
 _TOLERANCE = 0.05
 
 

@@ -103,6 +103,12 @@ def _pick(stages: list[Stage], batch: int, like: Tensor) -> Any:
     return TorchRunner(stages, Target(like, batch, has_bfloat16(like.device), like.is_cpu))
 
 
+def _only_convolutions_round() -> bool:
+    """PyTorch's default on a GPU: they keep three digits, which would drown a small error."""
+    products, convolutions = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    return convolutions.fp32_precision == "tf32" != products.fp32_precision
+
+
 class Runner:
     """Runs `stages` on `batch` samples, in the type and on the device of `like`."""
 
@@ -126,6 +132,12 @@ class Runner:
         if torch.is_autocast_enabled(self._device_type):
             with torch.autocast(self._device_type, enabled=False):
                 return self.run(index, times, inputs)
+        if self._device_type == "cuda" and _only_convolutions_round():
+            torch.backends.cudnn.allow_tf32 = False
+            try:
+                return self.run(index, times, inputs)
+            finally:
+                torch.backends.cudnn.allow_tf32 = True
         if index == 0 and self._lasting.fingerprint() != self._fingerprint:
             self._bind()
         checked = {
