@@ -18,6 +18,7 @@ from pcgraph.data.provenance import TrainedItems
 from pcgraph.data.statistics import Statistics
 from pcgraph.distributed import Peers
 from pcgraph.errors import UsageError
+from pcgraph.learning.augmentation import augmented, image_grids
 from pcgraph.learning.batching import Batches
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
 from pcgraph.learning.hiding import draw_cues, noise
@@ -128,6 +129,9 @@ class Trainer(Learner):
         With `peers`, the result is of this process's part of the batch.
         """
         clamps, inputs = read_clamps(self.net, given, known, None)
+        if grids := image_grids(self.net.topology, self.net.encoding, self.settings):
+            random = generator(self.net.seed, "moves", self._batches)
+            inputs |= augmented(inputs, grids, self.settings, random)
         if self.settings.hide:
             clamps = self._hide(clamps, inputs)
         rows = self.peers.deal(clamps.batch) if self.peers else None
@@ -162,6 +166,7 @@ class Trainer(Learner):
         data = Statistics.of(source, self.net.encoding)
         resolved = self._resolved(epochs, fit=True, data=data)
         settings = TrainSettings(**resolved.train)
+        image_grids(resolved, self.net.encoding, settings)  # a refusal must come before any change
         if settings != self.settings:
             self._configure(settings)
         self.net.adopt(resolved)

@@ -20,6 +20,8 @@ class TrainSettings:
     eps: float = 0.0
     epochs: int | None = None
     least_epochs: int | None = None
+    flip: bool = False
+    shift: int = 0
 
     solver: str = "gd"
     steps: int = 0

@@ -257,6 +257,8 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "guess_weight": number(0, 1),
         "settle_tolerance": _positive,
         "hide": number(0, 1),
+        "flip": flag,
+        "shift": _natural,
         "optimizer": word("sgd", "adam", "adamw"),
         "lr": number(0),
         "shortcut_lr_scale": number(0),

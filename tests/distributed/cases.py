@@ -13,7 +13,7 @@ SGD = {"optimizer": "sgd", "lr": 0.05, "momentum": 0.5, "epochs": 2}
 CASES = {
     "il": ({"dtype": torch.float64}, {"batch": 7, "epochs": 2, "eps": 1e-8}),
     "cpc": ({}, {**SGD, "rule": "cpc", "batch": 16}),
-    "zil": ({"text": FEED_FORWARD}, {**SGD, "rule": "zil", "batch": 16}),
+    "zil": ({"text": FEED_FORWARD}, {**SGD, "rule": "zil", "batch": 16, "flip": True, "shift": 1}),
     "settled": ({"text": SETTLING, "dtype": torch.float64}, {"batch": 7, "eps": 1e-8}),
     "gaps": ({}, {**SGD, "batch": 33}),
 }
