@@ -38,8 +38,10 @@ def test_each_item_gets_its_own_move_and_every_move_occurs(settings, count):
     given = {"image": images.copy(), "label": np.ones((400, 2))}
     first, second = (trainer.step(given).values["image"].numpy() for _ in range(2))
     moves = [moves_between(*pair) for pair in zip(images, first, strict=True)]
-    assert all(moves) and len({each[0] for each in moves}) == count
-    assert not np.array_equal(first, second) and np.array_equal(given["image"], images)
+    assert all(moves)
+    assert len({each[0] for each in moves}) == count
+    assert not np.array_equal(first, second)
+    assert np.array_equal(given["image"], images)
 
 
 def test_a_target_image_and_the_known_mask_move_with_the_image():
@@ -60,7 +62,8 @@ def test_a_resumed_fit_repeats_the_moves_and_queries_make_none(tmp_path):
     saving = {"checkpoint": tmp_path / "checkpoint", "resume": True}
     for stops in ([lambda trainer, _: trainer.stop()], []):
         pcgraph.Trainer(resumed, epochs=2, **MOVES).fit(images, labels, callbacks=stops, **saving)
-    assert same_weights(whole, resumed) and not same_weights(whole, plain)
+    assert same_weights(whole, resumed)
+    assert not same_weights(whole, plain)
 
     whole.save(tmp_path / "model")
     loaded = pcgraph.Network.load(tmp_path / "model")
