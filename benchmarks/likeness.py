@@ -15,9 +15,9 @@ _BATCH = 512
 class Watched(pcgraph.Trainer):
     """Keeps what the last batch showed the network."""
 
-    def _learn(self, clamps, inputs, *more):
+    def _learn(self, clamps, inputs, *more, **kept):
         self.inputs, self.sweeps = inputs, self._sweeps()
-        return super()._learn(clamps, inputs, *more)
+        return super()._learn(clamps, inputs, *more, **kept)
 
 
 def cosines_with_backprop(net: pcgraph.Network, train: data.Dataset, hide: float) -> dict:

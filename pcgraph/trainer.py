@@ -29,6 +29,7 @@ from pcgraph.model.clamps import Clamps, Inputs, read_clamps
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.network import Network
+from pcgraph.solvers.recording import Record, recorded_names
 from pcgraph.solvers.result import Result
 from pcgraph.topology import Topology
 
@@ -123,11 +124,20 @@ class Trainer(Learner):
         *,
         known: Mapping[str, Any] | None = None,
         trace: bool = False,
+        record: Record = False,
+        read: Iterable[str] | None = None,
     ) -> Result:
         """Learn from one batch, with `given` clamped, wholly or where `known`.
 
-        With `peers`, the result is of this process's part of the batch.
+        The result keeps the values and errors of the groups in `read`, or of all. With `peers`,
+        it is of this process's part of the batch.
         """
+        topology = self.net.topology
+        names = recorded_names(topology, record)
+        if read is not None:
+            read = tuple(
+                topology.group(n).name for n in ([read] if isinstance(read, str) else read)
+            )
         clamps, inputs = read_clamps(self.net, given, known, None)
         if grids := image_grids(self.net.topology, self.net.encoding, self.settings):
             random = generator(self.net.seed, "moves", self._batches)
@@ -135,7 +145,7 @@ class Trainer(Learner):
         if self.settings.hide:
             clamps = self._hide(clamps, inputs)
         rows = self.peers.deal(clamps.batch) if self.peers else None
-        return self._learn(clamps, inputs, trace, rows)
+        return self._learn(clamps, inputs, trace, rows, record=names, read=read)
 
     def _hide(self, clamps: Clamps, inputs: Inputs) -> Clamps:
         """Add to `inputs` what is shown of each item, and what its hidden entries start from."""
@@ -221,7 +231,7 @@ class Trainer(Learner):
         stride = -(-batches.count // _MEASURED_BATCHES)
         for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
             traced = trace and index == batches.count // 2
-            result = self.step(values, known=known or None, trace=traced)
+            result = self.step(values, known=known or None, trace=traced, read=())
             epoch.items += len(next(iter(values.values())))
             if index % stride == 0:
                 tally.add(result, values, known, self._shown)

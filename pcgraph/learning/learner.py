@@ -36,6 +36,8 @@ class _PlanKey(NamedTuple):
     clamps: Clamps
     reject_rise: bool = False
     trace: bool = False
+    record: tuple[str, ...] = ()
+    read: tuple[str, ...] | None = None
     learns: bool = True
 
 
@@ -74,8 +76,10 @@ class Learner:
         done = self._batches / self._total_batches
         return self.settings.lr * SCHEDULES[self.settings.schedule](done)
 
-    def _learn(self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None) -> Result:
-        """From one batch, of which this process relaxes `rows`."""
+    def _learn(
+        self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None, **kept: Any
+    ) -> Result:
+        """From one batch, of which this process relaxes `rows`. `kept` is `record` and `read`."""
         if self._cycles and self._batches % _BATCHES_BETWEEN_CHECKS == 0:
             self._cycles.keep_contracting(inputs)
         if self.settings.rule == "contrastive":
@@ -89,7 +93,7 @@ class Learner:
             lower = self.step_size * _LOWERING
             can_lower = self.settings.relaxes and lower >= self.settings.least_step_size
             result, reports = self._run(
-                _PlanKey(clamps, can_lower and self._descends, trace), inputs
+                _PlanKey(clamps, can_lower and self._descends, trace, **kept), inputs
             )
             if reports["accepted"][0, 0]:
                 break
@@ -125,28 +129,30 @@ class Learner:
 
     def _run(self, key: _PlanKey, inputs: Inputs) -> tuple[Result, Mapping[Any, Tensor]]:
         with self.circuit.plans.lock:
-            plan = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(*key))
+            plan = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(key))
             self._rates["lr"].fill_(self.lr)
             self._rates["step_size"].fill_(self.step_size)
             self._noise.seek("training", self._batches)
             try:
-                reports, _, energies = plan.run(
+                reports, _, energies, recording = plan.run(
                     inputs, self._sweeps() - 2 if self._cycles else None
                 )
             finally:
                 self.circuit.note_update()
         steps = self.settings.steps * self.settings.relaxes
-        return Result(self.circuit.topology, inputs, reports, steps, energies), reports
+        return Result(self.circuit.topology, inputs, reports, steps, energies, recording), reports
 
-    def _plan(self, clamps: Clamps, reject_rise: bool, trace: bool, learns: bool) -> Relaxation:
+    def _plan(self, key: _PlanKey) -> Relaxation:
+        clamps, reject_rise, trace, record, read, learns = key
         graph, settings = energy_graph(self.circuit), self.settings
         graph.all_reduce = self.all_reduce
         if not learns:
             settings = replace(settings, rule="il", steps=settings.steps * settings.relaxes)
         lr, size = (buffer(self._rates, name, 1, self.circuit.like) for name in ("lr", "step_size"))
         optimizer = Optimizer(settings, graph, self._moments, lr)
+        watched = trace or bool(record)
         step = TrainingStep(
-            graph, clamps, settings, optimizer, size, self._noise, reject_rise, trace
+            graph, clamps, settings, optimizer, size, self._noise, reject_rise, watched
         )
         # Without a cycle or a mask, the textbook's first sweep is already the settled state.
         settles = settings.settle and (self._cycles or clamps.partial)
@@ -157,14 +163,22 @@ class Learner:
         update = RULES["settled il" if settles else settings.rule](step)
         groups, end, loop = graph.topology.groups, update.end, update.loop
         sensory = [name for name, group in groups.items() if group.sensory]
-        reports = result_reports(update.start, end, groups, sensory)
+        kept = groups if read is None else read
+        reports = result_reports(update.start, end, kept, sensory, kept)
         for name, guess in update.start.guesses.items():
             reports["guess", name] = broadcast(guess, groups[name].size)
         accepted = update.finite * update.descended
         reports.update(converged=0.0, finite=update.finite, accepted=accepted)
         updates = optimizer.updates(update.learned) if learns else {}
         return Relaxation(
-            end, clamps.batch, reports, loop, updates=updates, trace=trace, path=update.path
+            end,
+            clamps.batch,
+            reports,
+            loop,
+            updates=updates,
+            trace=trace,
+            record=record,
+            path=update.path,
         )
 
     def _divergence(self, clamps: Clamps, inputs: Inputs) -> DivergenceError:

@@ -13,6 +13,7 @@ from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.nodes import Node, sum_neurons
 from pcgraph.plan.program import Loop
 from pcgraph.solvers.noise import Noise
+from pcgraph.solvers.recording import Record, recorded_names
 from pcgraph.solvers.relaxation import Relaxation, is_finite, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
 from pcgraph.solvers.rewrites.stretches import find_stretches
@@ -35,6 +36,7 @@ class _Settings:
     precision: tuple[tuple[str, float], ...] = ()
     read: tuple[str, ...] | None = None
     trace: bool = False
+    record: tuple[str, ...] = ()
     diagnostics: bool = True
 
 
@@ -59,6 +61,7 @@ class _QueryPlan:
         # The solver `sweep` makes its own first sweep.
         how = "zeros" if settings.start == settings.solver == "sweep" else settings.start
         start = begin(graph, clamps, how, clamps.whole | clamps.partial)
+        watched = settings.trace or bool(settings.record)
         asked = SolverSettings(
             settings.steps,
             None if isinstance(settings.step_size, str) else settings.step_size,
@@ -66,16 +69,16 @@ class _QueryPlan:
             settings.temperature,
             settings.tolerance,
             # A trace needs every error at every step, and that rewrite knows of no lesion.
-            gram=not (settings.trace or circuit.cuts),
+            gram=not (watched or circuit.cuts),
             leaves=True,
         )
         solver = make_solver(settings.solver, start, asked)
         most = _MOST_STEPS if settings.steps is None else settings.steps
         self._steps, self._step_sizes = 0 if solver.at_rest else most, solver.step_sizes
-        unroll = solver.unrolls and not settings.trace
+        unroll = solver.unrolls and not watched
         loop = Loop(solver.step, solver.carry, self._steps, unroll=unroll)
         end, energy = solver.answer(loop.carry), solver.energy(loop.carry)
-        reports = result_reports(start, end, read, read)
+        reports = result_reports(start, end, read, read, read if settings.diagnostics else ())
         if settings.diagnostics:
             energy = reports["energy"] if energy is None else energy
             reports.update(energy=energy, converged=solver.converged(loop.carry))
@@ -87,15 +90,21 @@ class _QueryPlan:
         after = {key: loop.next[x] for key, x in loop.carry.items() if x in loop.next}
         stop = solver.stop(loop.carry, loop.carry | after)
         self._relaxation = Relaxation(
-            end, clamps.batch, reports, loop, stop=stop, trace=settings.trace
+            end,
+            clamps.batch,
+            reports,
+            loop,
+            stop=stop,
+            trace=settings.trace,
+            record=settings.record,
         )
 
     def run(self, inputs: Inputs) -> tuple[Result, bool]:
         """The result, and whether it is finite."""
         if self._steps:
             self._step_sizes.refresh()
-        reports, left, trace = self._relaxation.run(inputs)
-        result = Result(self._topology, inputs, reports, self._steps - left, trace)
+        reports, left, trace, recording = self._relaxation.run(inputs)
+        result = Result(self._topology, inputs, reports, self._steps - left, trace, recording)
         return result, bool(reports["finite"][0, 0])
 
 
@@ -106,6 +115,7 @@ def infer(
     *,
     known: Mapping[str, Any] | None = None,
     trace: bool = False,
+    record: Record = False,
     position: int = 0,
     diagnostics: bool = True,
     **keywords: Any,
@@ -114,13 +124,15 @@ def infer(
 
     Keywords: `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`, and for
     `langevin` also `temperature` and `seed`. `position` is the first sample's place in its noise.
-    Without `diagnostics`, the result has no `energy` and no `converged`, and comes sooner.
+    Without `diagnostics`, the result has no `energy`, `errors` or `converged`, and comes sooner.
     """
     first = keywords.pop("start") if isinstance(keywords.get("start"), Mapping) else None
     try:
         settings, seed = _settings(trace, diagnostics, **keywords)
     except TypeError:  # a list or a mapping cannot be looked up
         settings, seed = _settings.__wrapped__(trace, diagnostics, **keywords)
+    if names := recorded_names(circuit.topology, record):
+        settings = replace(settings, record=names)
     clamps, inputs = read_clamps(circuit, given, known, first)
     clamps = find_stretches(clamps, inputs)
 
@@ -135,7 +147,7 @@ def infer(
     if finite:
         return result
     refuse_non_finite(inputs)
-    cause = where_it_diverged(run(replace(settings, trace=True))[0].trace)
+    cause = where_it_diverged(run(replace(settings, trace=True, record=()))[0].trace)
     if isinstance(settings.step_size, str):
         raise DivergenceError(f"{cause}; scale the data or the weights down")
     raise DivergenceError(f"{cause}; lower step_size (now {settings.step_size:g})")

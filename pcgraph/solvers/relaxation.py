@@ -1,17 +1,19 @@
 """What queries and training share: running the stages, reporting, and naming a failure."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pcgraph.model.clamps import Inputs
-from pcgraph.model.energy import E, readout
+from pcgraph.model.energy import E, eps, readout
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, broadcast, if_less, sum_neurons
 from pcgraph.plan.program import Loop, assemble
 from pcgraph.plan.runners import Runner
+from pcgraph.solvers.recording import Recording, quantities
 from pcgraph.solvers.retirement import Retirement, can_retire
 from pcgraph.solvers.starts import Start
 
@@ -35,9 +37,9 @@ def is_finite(state: State, groups: Iterable[str], energy: Value | None = None) 
 
 
 def result_reports(
-    start: Start, end: State, values: Iterable[str], read: Iterable[str]
+    start: Start, end: State, values: Iterable[str], read: Iterable[str], errors: Iterable[str]
 ) -> dict[Any, Value]:
-    """The reports that a `Result` is made of."""
+    """The reports that a `Result` is made of: these groups' values, predictions and errors."""
     graph = end.graph
     reports: dict[Any, Value] = {"energy": E(end)}
     for name in values:
@@ -46,13 +48,22 @@ def result_reports(
     for name in read:
         if graph.terms_of[name]:
             reports["prediction", name] = broadcast(readout(end, name), graph.sizes[name])
-    return reports
+    # The energy has computed these already. One that is known to be 0 stays a single number.
+    return reports | {("error", t.label): eps(end, t) for n in errors for t in graph.terms_of[n]}
+
+
+class Relaxed(NamedTuple):
+    reports: Mapping[Any, Tensor]
+    left: int  # the number of steps that were left out
+    trace: dict[str, Tensor]
+    recording: dict[str, Tensor]
 
 
 class Relaxation:
     """The stages of a relaxation, ready to run.
 
-    `end` is a function of the loop's carry, so with `trace` it gives the energies at each step.
+    `end` is a function of the loop's carry, so it gives each step's energies for `trace`, and its
+    values and errors for the names in `record`.
     `updates` are new values of stored tensors. `stop` ends the loop once it is 1 for all samples.
     A `path` of states is traced in place of the loop's steps.
     """
@@ -67,32 +78,37 @@ class Relaxation:
         updates: Mapping[Node, Value] | None = None,
         stop: Value | None = None,
         trace: bool = False,
+        record: Sequence[str] = (),
         path: Sequence[State] = (),
     ) -> None:
         terms = end.graph.terms if trace else []
         self._labels, self._path = [term.label for term in terms], range(len(path) or 1)
-        energies = {
-            (term.label, number): E(state, [term])
-            for number, state in enumerate(path or [end])
-            for term in terms
-        }
-        self._traces_loop = trace and not path
-        step_reports: dict[Any, Value] = {**energies} if self._traces_loop else {}
+        watched: dict[Any, Value] = {}
+        for number, state in enumerate(path or [end]):
+            watched |= {(term.label, number): E(state, [term]) for term in terms}
+            watched |= {("recorded", n, number): x for n, x in quantities(state, record).items()}
+        self._traces_loop = bool(watched) and not path
+        step_reports = {**watched} if self._traces_loop else {}
         step_reports |= {} if stop is None else {"stop": stop}
         self._remaining = loop.remaining if loop else 0
         self._stride = _LONGEST_RUN if stop is None else _STEPS_BETWEEN_CHECKS
-        stages = assemble({**reports, **energies}, updates, loop, step_reports)
+        stages = assemble({**reports, **watched}, updates, loop, step_reports)
         like, self._retirement = end.graph.circuit.like, None
-        if loop and loop.remaining and stop and not trace and can_retire(stages[1], batch, like):
+        self._recording = partial(Recording, end.graph.topology, record, batch=batch, like=like)
+        if loop and loop.remaining and stop and not watched and can_retire(stages[1], batch, like):
             self._retirement = Retirement(stages, loop, stop, batch, like)
             stages = self._retirement.stages
         self._runner, self._finish = Runner(stages, batch, like), len(stages) - 1
 
-    def run(
-        self, inputs: Inputs, steps: int | None = None
-    ) -> tuple[Mapping[Any, Tensor], int, dict[str, Tensor]]:
-        """The reports, the number of steps left out, and the trace. `steps` shortens the loop."""
+    def run(self, inputs: Inputs, steps: int | None = None) -> Relaxed:
+        """`steps` shortens the loop."""
         history, left = [], self._remaining if steps is None else min(steps, self._remaining)
+        recording = self._recording(left * self._traces_loop + len(self._path))
+
+        def keep(number: int) -> None:
+            history.append([reports[label, number].mean() for label in self._labels])
+            recording.add(reports, number)
+
         reports = self._runner.run(0, 1, inputs)
         if self._retirement:
             left = self._retirement.run(self._runner, inputs, left)
@@ -100,14 +116,15 @@ class Relaxation:
             times = 1 if self._traces_loop else min(left, self._stride)
             reports, left = self._runner.run(1, times, inputs), left - times
             if self._traces_loop:
-                history.append([reports[label, 0].mean() for label in self._labels])
+                keep(0)
             if "stop" in reports and reports["stop"].all():
                 break
         if self._remaining:
             reports = self._runner.run(self._finish, 1, inputs)
-        history += [[reports[label, n].mean() for label in self._labels] for n in self._path]
+        for number in self._path:
+            keep(number)
         trace = dict(zip(self._labels, map(torch.stack, zip(*history, strict=True)), strict=True))
-        return reports, left, trace
+        return Relaxed(reports, left, trace, recording.finished())
 
 
 def where_it_diverged(trace: Mapping[str, Tensor]) -> str:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, contiguous_format
 
 from pcgraph.errors import UsageError
 from pcgraph.model.clamps import Inputs
+from pcgraph.solvers.recording import shape_of
 from pcgraph.topology import Topology
 
 
@@ -22,6 +24,8 @@ class Result:
     steps: int
     trace: dict[str, Tensor] = field(default_factory=dict)
     """With `trace=True`: each error's batch-mean energy, at the start and after each step."""
+    recording: dict[str, Tensor] = field(default_factory=dict)
+    """With `record=`: values and errors at the start and after each step, `[steps + 1, ...]`."""
     update_sizes: dict[str, float] = field(default_factory=dict)
     """With `trace=True`, in training: how far each edge's weights moved."""
 
@@ -30,6 +34,18 @@ class Result:
         rows = {**self._inputs, **{key: self._reports[key] for key in self._reports}}
         names = (name for name in self._topology.groups if ("value", name) in rows)
         return {name: self._shaped(name, rows["value", name]) for name in names}
+
+    @cached_property
+    def errors(self) -> dict[str, Tensor]:
+        """`x - mu` under `"group:error"`, for each error of the groups that were read."""
+        batch, errors = len(self._diagnostic("energy", asked="errors")), {}
+        for name in (error.label for error in self._topology.errors.values()):
+            if ("error", name) in self._reports:
+                shape = shape_of(self._topology, name)
+                rows = self._reports["error", name].expand(batch, prod(shape))
+                # A copy, since a group's value can serve as the error of its prior.
+                errors[name] = rows.clone(memory_format=contiguous_format).view(batch, *shape)
+        return errors
 
     @property
     def names(self) -> dict[str, tuple[str, ...]]:
@@ -45,9 +61,11 @@ class Result:
         """Whether each sample's energy had stalled. A training step does not check."""
         return self._diagnostic("converged") > 0
 
-    def _diagnostic(self, name: str) -> Tensor:
+    def _diagnostic(self, name: str, asked: str = "") -> Tensor:
         if name not in self._reports:
-            raise UsageError(f"'{name}' was not kept, since the query had diagnostics=False")
+            raise UsageError(
+                f"'{asked or name}' was not kept, since the query had diagnostics=False"
+            )
         return self._reports[name][:, 0]
 
     def prediction(self, group: str) -> Tensor:

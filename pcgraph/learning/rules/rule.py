@@ -29,7 +29,7 @@ class TrainingStep:
     step_size: Value
     noise: Noise
     reject_rise: bool  # whether a relaxation that raises the energy is rejected, to be run again
-    trace: bool
+    trace: bool  # whether every step is looked at, for a trace or a recording
 
     @cached_property
     def clamped(self) -> list[str]:
