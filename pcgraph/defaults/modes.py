@@ -7,7 +7,7 @@ from pcgraph.defaults.paths import Paths
 from pcgraph.defaults.resolution import Resolution
 from pcgraph.modes import MODES, mode_names, mode_of
 from pcgraph.topology import Topology
-from pcgraph.topology.options import checked
+from pcgraph.topology.options import checked, is_own_mode
 from pcgraph.topology.order import shortcuts
 
 _log = logging.getLogger("pcgraph")
@@ -25,7 +25,8 @@ def decide_modes(r: Resolution, paths: Paths) -> None:
         if mode.obstacle(topology, None):
             continue
         # Sweeps follow the edges, so they answer only what a path leads to.
-        answered = name in MODES or (settle > 1 and paths.leads(line["clamp"], line["read"]))
+        own = is_own_mode(name, line)
+        answered = not own or (settle > 1 and paths.leads(line["clamp"], line["read"]))
         if line.get("samples", 1) > 1:
             r.decide_mode(name, {"solver": "langevin"}, "samples differ only under noise")
         elif settle and answered and line.get("solver", "sweep") == "sweep":
@@ -58,7 +59,9 @@ def mode_settings(
 ) -> dict[str, Any]:
     """The mode's line under the keywords. `missing` says that the input has missing values."""
     mode, given = mode_of(topology, name), checked("mode", keywords)
-    line = topology.modes.get(name, mode.defaults)
+    line = topology.modes.get(name)
+    if line is None:  # the model was saved before there was such a mode
+        line = {"solver": "cg", **mode.defaults, **infer_settings(topology, {})}
     decided = {
         each.option for each in topology.decisions if each.kind == "mode" and name in each.owners
     }

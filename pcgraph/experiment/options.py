@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pcgraph.data import Dataset
 from pcgraph.errors import UsageError, unknown
 from pcgraph.experiment.devices import pick_device
-from pcgraph.modes import MODES, mode_of
+from pcgraph.modes import mode_of
 from pcgraph.topology import Topology, options
 
 Source = str | os.PathLike[str] | Dataset | None
@@ -76,7 +76,7 @@ class RunOptions:
     @property
     def asked_modes(self) -> list[str]:
         listed = self.mode.split(",") if isinstance(self.mode, str) else self.mode or []
-        built_in = {name: name for name in (*MODES, "all")}
+        built_in = {name: name for name in (*options.RESERVED_MODES, "all")}
         names = filter(None, map(str.strip, listed))
         return list(dict.fromkeys(built_in.get(name.lower(), name) for name in names))
 

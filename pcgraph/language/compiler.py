@@ -150,7 +150,7 @@ class _Compiler:
         self.draft.set_options(None, self._options("train", options, "train."))
 
     def _mode(self, name: Token, options: Tree[Any]) -> None:
-        if name.lower() in checks.MODES:
+        if name.lower() in checks.RESERVED_MODES:
             name = name.update(value=name.lower())
         self.draft.set_options(name, self._options("mode", options, f"mode.{name}."))
 

@@ -10,6 +10,7 @@ from pcgraph.errors import UsageError, unknown
 from pcgraph.modes import classify, complete, custom, denoise, generate, predict, recall
 from pcgraph.modes.mode import Mode
 from pcgraph.topology import Topology
+from pcgraph.topology.options import is_own_mode
 
 MODES: dict[str, Mode] = {
     "classify": classify.Classify(),
@@ -28,11 +29,18 @@ def mode_names(topology: Topology) -> list[str]:
 
 
 def mode_of(topology: Topology, name: str) -> Mode:
-    if name in MODES:
-        return MODES[name]
-    if name not in topology.modes:
+    if is_own_mode(name, topology.modes.get(name, ())):
+        return custom.Custom(topology, name)
+    if name not in MODES:
         raise UsageError(unknown("mode", name, mode_names(topology)))
-    return custom.Custom(topology, name)
+    return MODES[name]
+
+
+def spelt(topology: Topology, asked: list[str]) -> list[str]:
+    """A built-in mode may be asked for in any letter case, unless the file has one so spelt."""
+    own = topology.modes
+    names = (name.lower() if name.lower() in MODES and name not in own else name for name in asked)
+    return list(dict.fromkeys(names))
 
 
 def obstacle(topology: Topology, name: str, encoding: Encoding | None) -> str | None:
@@ -47,6 +55,7 @@ def require(topology: Topology, name: str, encoding: Encoding | None) -> None:
 
 def choose_modes(topology: Topology, asked: list[str], encoding: Encoding) -> list[str]:
     """The modes of a run: those in `asked`, which may hold "all", or else the first possible."""
+    asked = spelt(topology, asked)
     for name in asked:
         if name != "all":
             require(topology, name, encoding)

@@ -3,7 +3,7 @@
 import math
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -28,7 +28,13 @@ LOSSES = ("squared", "cross_entropy", "flat_cross_entropy", "bernoulli")
 CONNECTS = ("dense", "one_to_one", "local", "conv")
 # What users have registered, by option and then by name.
 PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}}
-MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
+RESERVED_MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
+MODES = (*RESERVED_MODES,)
+
+
+def is_own_mode(name: str, line: Collection[str]) -> bool:
+    """With `clamp` and `read`, a file's own mode may take any name that is not reserved."""
+    return name not in RESERVED_MODES and "clamp" in line and "read" in line
 
 
 def shown(value: object) -> str:

@@ -1,0 +1,131 @@
+"""What a network can be asked: one relaxation, or a task in the data's units."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from pcgraph import defaults, modes
+from pcgraph.data import Encoding
+from pcgraph.errors import UsageError
+from pcgraph.language.lesions import cuts_of
+from pcgraph.model.circuit import Circuit
+from pcgraph.modes.classify import read_label
+from pcgraph.modes.complete import Complete
+from pcgraph.modes.denoise import Denoise
+from pcgraph.modes.generate import generated
+from pcgraph.modes.own_units import OwnUnits
+from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
+from pcgraph.solvers.inference import infer
+from pcgraph.solvers.result import Result
+from pcgraph.topology import Topology
+
+
+class Tasks(Circuit):
+    """The queries of a `Network`. Each task is a thin call into its mode.
+
+    With an `encoding`, which `Trainer.fit` sets, the tasks take the data as it was written and
+    give classes by name, images in 0 to 1 and numbers in their units. Without one, values are the
+    neurons' own and classes are indices. A task's keywords override the file's `mode` line;
+    `batch` is the number of items answered at once, and changes no answer.
+    """
+
+    encoding: Encoding | None = None
+
+    def adopt(self, topology: Topology) -> None:
+        super().adopt(topology)
+        self._plain_settings.clear()
+
+    @contextmanager
+    def lesion(self, *parts: str) -> Iterator[None]:
+        """Silence edges, written as after `prune`, or all edges of a group or of a slice of one."""
+        before = self.cuts
+        self.cuts += tuple(cut for part in parts for cut in cuts_of(self.topology, part))
+        try:
+            yield
+        finally:
+            self.cuts = before
+
+    def infer(self, given: Mapping[str, Any], **settings: Any) -> Result:
+        """Clamp `given`, in the neurons' own units, and relax the rest.
+
+        Takes `known`, `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`
+        and `trace`.
+        """
+        return infer(self, given, **defaults.infer_settings(self.topology, settings))
+
+    def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
+        """The class of each item: a tensor, or a NumPy array if the classes are words."""
+        query = self.query("classify", **settings)
+        scores = read_label(query, x, known)
+        if self.encoding is None:
+            return _like(x, scores.reshape(len(scores), -1).argmax(axis=1))
+        return _like(x, self.encoding.decode(query.label, scores))
+
+    def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
+        """The label of each item in the units of the training labels."""
+        query = self.query("predict", **settings)
+        return _like(x, query.units.decode(query.label, read_label(query, x, known)))
+
+    def generate(self, labels: Any, **settings: Any) -> Any:
+        """The input that the network predicts from each label, or `samples` draws for each."""
+        query = self.query("generate", **settings)
+        return _like(labels, query.decode(query.input, generated(query, labels)))
+
+    def complete(self, x: Any, known: Any = None, labels: Any = None, **settings: Any) -> Any:
+        """Fill in what is NaN or not `known`, or what the keywords `keep` and `part` hide."""
+        query = self.query("complete", **settings)
+        if labels is not None and not query.label:
+            raise UsageError("labels were given, but the network has no sensory group for them")
+        items = query.inputs(x) | ({} if labels is None else {query.label: labels})
+        cues = (query.cues if settings.keys() & {"keep", "part"} else query.chunks)(items, known)
+        parts = [query.decode(query.input, Complete().restored(query, cue)) for cue in cues]
+        return _like(x, np.concatenate(parts))
+
+    def denoise(self, x: Any, **settings: Any) -> Any:
+        """Let noisy items settle with nothing clamped. The keyword `noise` first adds some."""
+        query = self.query("denoise", **settings)
+        cues = query.chunks({query.input: x})
+        if "noise" in settings:
+            cues = query.noisy(cues)
+        parts = [query.decode(query.input, Denoise().restored(query, cue)) for cue in cues]
+        return _like(x, np.concatenate(parts))
+
+    def query(self, mode: str, **settings: Any) -> Query:
+        """The mode with its settings resolved. Refuses one that the network cannot answer."""
+        key = mode, self.encoding
+        resolved = None if settings else self._plain_settings.get(key)
+        if resolved is None:
+            resolved = self._resolve(mode, **settings)
+            if not settings:
+                self._plain_settings[key] = resolved
+        units = self.encoding or OwnUnits(self.topology)
+        return Query(self.topology, units, resolved, self.infer, self.seed)
+
+    def _resolve(
+        self, name: str, batch: int | None = None, watch: Any = None, **given: Any
+    ) -> QuerySettings:
+        modes.require(self.topology, name, self.encoding)
+        mode = modes.mode_of(self.topology, name)
+        settings, if_missing = defaults.mode_settings(self.topology, name, **given), {}
+        for key in (given.keys() & TASK_KEYS).difference(mode.options):
+            raise UsageError(f"'{key}' has no effect in the mode {name}")
+        if mode.infers_missing_values:
+            if_missing = defaults.mode_settings(self.topology, name, missing=True, **given)
+        return QuerySettings.of(self.topology, settings, if_missing, batch, watch)
+
+    @cached_property
+    def _plain_settings(self) -> dict[tuple[str, Encoding | None], QuerySettings]:
+        """Each mode's settings without keywords. Resolving them takes longer than a small query."""
+        return {}
+
+
+def _like(given: Any, answer: np.ndarray) -> Any:
+    """A tensor on the device of what was given; words stay a NumPy array."""
+    if answer.dtype.kind not in "biuf":
+        return answer
+    tensor = torch.from_numpy(answer)
+    return tensor.to(given.device) if isinstance(given, torch.Tensor) else tensor
