@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         register_activation,
         register_edge,
         register_loss,
+        register_module,
     )
     from pcgraph.trainer import Trainer
 
@@ -54,6 +55,7 @@ __all__ = [
     "register_activation",
     "register_edge",
     "register_loss",
+    "register_module",
     "run",
     "sweep",
 ]
@@ -73,6 +75,7 @@ _HOMES = {
     "register_activation": "topology",
     "register_edge": "topology",
     "register_loss": "topology",
+    "register_module": "topology",
     "run": "experiment.runner",
     "sweep": "search.sweeping",
 }

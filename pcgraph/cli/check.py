@@ -84,7 +84,7 @@ def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
 
     rows = [
         (
-            f"{'residual ' * edge.residual}{edge.source} -> {edge.target}",
+            f"{'residual ' * edge.residual}{edge.ends}",
             edge.error,
             f"{choice.parameters:,}",
             decimal(choice.bytes),

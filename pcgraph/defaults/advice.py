@@ -27,7 +27,7 @@ def _unreached_edges(paths: Paths) -> Iterator[str]:
     needed = (min(distance, 1) if train["solver"] == "epc" else distance) + (train["rule"] == "cpc")
     if train["steps"] < needed:
         yield (
-            f"{farthest.source} -> {farthest.target} cannot learn: it lies {distance} hops from "
+            f"{farthest.ends} cannot learn: it lies {distance} hops from "
             f"the errors that teach, and training takes {train['steps']} steps. "
             f"Write `train (steps={needed})`"
         )

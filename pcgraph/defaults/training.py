@@ -36,7 +36,7 @@ def decide_settling(r: Resolution, paths: Paths, fit: bool) -> None:
         r.decide("order", tuple(paths.order), "by distance from the input")
         r.decide("guess_weight", 0.5, "so that a loop through unknown sensory neurons contracts")
         r.decide("settle_tolerance", 0.001, _USUAL)
-    if fit and any(edge.source in paths.inputs for edge in paths.closing):
+    if fit and any(source in paths.inputs for edge in paths.closing for source in edge.sources):
         if paths.sweeps_from_inputs > 1:
             r.decide("hide", 0.1, "a wiring that is this sparse has little to spare for the input")
         r.decide("hide", 0.6, "the input is predicted, so training asks for parts of it")

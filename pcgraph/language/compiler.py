@@ -32,7 +32,7 @@ def compile_source(
 ) -> Topology:
     """With a `folder`, mask files are read from it now. Without one, they are read when used."""
     tree, _ = syntax.read(source)
-    compiler = _Compiler(tree.children, params, shapes, folder, source.limited)
+    compiler = _Compiler(tree.children, params, shapes, folder, source)
     with suppress(TooManyMistakes):
         structure = compiler.run()
     if compiler.draft.mistakes:
@@ -47,9 +47,10 @@ class _Compiler:
         overrides: Mapping[str, Any],
         shapes: Mapping[str, Any],
         folder: Path | None,
-        limited: bool,
+        source: Source,
     ) -> None:
-        self.draft = Draft(read_masks=folder is not None, limited=limited)
+        self.draft = Draft(read_masks=folder is not None, limited=source.limited)
+        self._source = source
         self._statements, self._folder = statements, folder
         self._overrides, self._shapes = dict(overrides), dict(shapes)
         self._param_names = [str(s.children[0]) for s in statements if s.data == "param"]
@@ -87,7 +88,7 @@ class _Compiler:
             if key == "mask" and (_is_string(node) or node in self._values.params):
                 mask = self._mask(self._values.value(node))
                 if isinstance(mask, Mask) and not mask.embedded:
-                    ends = [str(end.children[0]) for end in body.children if isinstance(end, Tree)]
+                    ends = [str(end.children[0]) for end in body.find_data("end")]
                     self.draft.announce(mask, ends)
 
     def _param(self, name: Token, node: Any) -> None:
@@ -117,7 +118,7 @@ class _Compiler:
 
     def _edges(self, action: Token | None, body: Any, options: Tree[Any] | None) -> None:
         keyword, *items = body.children
-        ends = [self._end(*item.children) for item in items if not isinstance(item, Token)]
+        ends = [self._end(item) for item in items if not isinstance(item, Token)]
         arrows = [item for item in items if isinstance(item, Token)]
         if not (action or keyword or arrows):
             word = ends[0].name
@@ -128,9 +129,15 @@ class _Compiler:
             )
             return
         form, listed = str(keyword or "chain"), self._options("edge", options)
-        self.draft.add_edges(Statement(str(action or "declare"), form, ends, arrows, listed))
+        where = self._source.place(ends[0].name)
+        self.draft.add_edges(Statement(str(action or "declare"), form, ends, arrows, listed, where))
 
-    def _end(self, name: Token, *axes: Any) -> End:
+    def _end(self, end: Any) -> End:
+        if end.data == "sources":
+            first, *others = map(self._end, end.children)
+            return first._replace(others=others)
+        name, *axes = end.children
+
         def bound(node: Any) -> Any:
             return None if node is None else self._values.number(node)
 

@@ -28,7 +28,9 @@ def cuts_of(topology: Topology, part: str) -> list[tuple[Edge, Block]]:
 def _of_edges(topology: Topology, part: str) -> list[tuple[Edge, Block]]:
     """Prune a copy in which every edge is whole and plain, and see what is gone."""
     plain = (
-        replace(e, pruned=()) if e.residual else Edge(*e.key, self_loops=e.source == e.target)
+        replace(e, pruned=())
+        if e.residual or e.others
+        else Edge(*e.key, self_loops=e.source == e.target)
         for e in topology.edges
     )
     gone = {edge.key: edge.pruned for edge in _edges_after(f"prune {part}", topology, plain)}

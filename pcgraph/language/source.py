@@ -34,6 +34,9 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    def place(self, where: object) -> str:
+        return f"{self.name}, line {_position(where)[0]}".removeprefix("<text>, ")
+
     def error(self, mistakes: Sequence[Mistake]) -> TopologyError:
         """One error that shows all the mistakes, in the order of the file."""
         ordered = sorted(mistakes, key=lambda mistake: _position(mistake.where))

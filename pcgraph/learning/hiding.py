@@ -28,7 +28,7 @@ def draw_cues(
     A `share` of the items are asked for their inputs, and the others only for their label. Groups
     that nothing predicts are always shown, and those that feed nothing never, so they get no mask.
     """
-    senders = topology.predicted & {edge.source for edge in topology.edges}
+    senders = topology.predicted & {edge.source for edge in topology.links}
     groups = [
         group for group in topology.groups.values() if group.sensory and group.name in senders
     ]

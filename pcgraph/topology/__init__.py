@@ -3,7 +3,12 @@
 from pcgraph.topology.builder import Builder
 from pcgraph.topology.parts import Decision, Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
-from pcgraph.topology.plugins import register_activation, register_edge, register_loss
+from pcgraph.topology.plugins import (
+    register_activation,
+    register_edge,
+    register_loss,
+    register_module,
+)
 from pcgraph.topology.topology import Topology
 
 __all__ = [
@@ -17,4 +22,5 @@ __all__ = [
     "register_activation",
     "register_edge",
     "register_loss",
+    "register_module",
 ]

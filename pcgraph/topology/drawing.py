@@ -42,7 +42,7 @@ def figure(topology: Structure, seed: int = 0) -> Figure:
     picture = Figure(figsize=(11, 5.4), dpi=130, layout="constrained")
     left, right = picture.subplots(1, 2, width_ratios=(1.15, 1))
     order, layers = _layers(topology)
-    kinds = {edge: _kind(edge, order) for edge in topology.edges}
+    kinds = {edge: _kind(edge, order) for edge in topology.links}
     _draw_graph(left, topology, layers, kinds)
     _draw_mask(right, topology, kinds, seed)
     used = [Patch(color=c, label=kind) for kind, c in _COLOURS.items() if kind in kinds.values()]
@@ -53,11 +53,11 @@ def figure(topology: Structure, seed: int = 0) -> Figure:
 
 def _layers(topology: Structure) -> tuple[dict[str, int], list[list[str]]]:
     """Each group's rank from the input onwards, and the groups in columns."""
-    graph = networkx.Graph((e.source, e.target) for e in topology.edges)
+    graph = networkx.Graph((e.source, e.target) for e in topology.links)
     graph.add_nodes_from(topology.groups)
     first = topology.input or next(iter(topology.groups))
     distance = networkx.single_source_shortest_path_length(graph, first)
-    directed = networkx.DiGraph((e.source, e.target) for e in topology.edges)
+    directed = networkx.DiGraph((e.source, e.target) for e in topology.links)
     directed.add_nodes_from(topology.groups)
     cycles = networkx.condensation(directed)
     stage = {cycle: rank for rank, cycle in enumerate(networkx.topological_sort(cycles))}
@@ -85,7 +85,7 @@ def _kind(edge: Edge, order: dict[str, int]) -> str:
 def _positions(topology: Structure, layers: list[list[str]]) -> dict[str, np.ndarray]:
     """In columns, or on a ring if there are many or if most groups are joined to each other."""
     names = [name for layer in layers for name in layer]
-    pairs = {frozenset((e.source, e.target)) for e in topology.edges if e.source != e.target}
+    pairs = {frozenset((e.source, e.target)) for e in topology.links if e.source != e.target}
     if len(layers) > 6 or (len(names) > 2 and len(pairs) > 0.8 * len(names) * (len(names) - 1) / 2):
         gap = max(1 / len(names), 0.1)  # between the first group and the last
         angles = np.pi - 2 * np.pi * np.linspace(gap / 2, 1 - gap / 2, len(names))

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 
 from pcgraph.errors import TopologyError
-from pcgraph.topology import limits
+from pcgraph.topology import limits, modules
 from pcgraph.topology.deferred import FAULTY
 from pcgraph.topology.edge_table import EdgeTable
 from pcgraph.topology.entries import Entries, Side, size_of
@@ -15,6 +16,7 @@ from pcgraph.topology.lookup import members
 from pcgraph.topology.masks import Mask, available_names
 from pcgraph.topology.mistakes import Mistakes, Option, option_at
 from pcgraph.topology.names import listed
+from pcgraph.topology.options import is_module
 from pcgraph.topology.parts import BACKWARD, FORWARD, OF_CONNECT, PRIOR, Edge, Group
 from pcgraph.topology.regions import Block, Region, is_deferred, region_of
 
@@ -28,6 +30,7 @@ class End(NamedTuple):
 
     name: str
     slices: Sequence[object] = ()
+    others: Sequence["End"] = ()  # those after it in a list of sources
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,18 @@ class Statement:
     ends: Sequence[End]
     arrows: Sequence[str] = ()  # of a chain, one between each two ends
     options: Sequence[Option] = ()
+    where: str = ""
 
 
 class _Member(NamedTuple):
     group: str
     region: Region
     written: str
+    others: tuple[str, ...] = ()  # the groups after it in a list of sources
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.group, *self.others
 
 
 class _Ends(NamedTuple):
@@ -73,14 +82,21 @@ class EdgeStatements:
         self._counts: Counter[str] = Counter()
 
     def apply(self, statement: Statement) -> None:
-        options = self._mistakes.checked("edge", statement.options)
         ends = [self._members(end) for end in statement.ends]
-        if not all(ends) and statement.action == "declare":
+        pairs: list[_Ends] = []
+        with self._mistakes.at(statement.ends[0].name):
+            pairs = self._pairs(statement, ends)
+        options = self._checked(statement, pairs)
+        unknown_kind = "connect" not in options and option_at(statement.options, "connect")
+        if unknown_kind and any(pair.source.others for pair in pairs):
+            pairs = []
+        if not (all(ends) and pairs) and statement.action == "declare":
             self.doubtful_groups.update(member.group for end in ends for member in end)
             self.doubtful_errors.add(options.get("error", FORWARD))
             self.doubtful_errors.update([BACKWARD] * (statement.form == "bidirectional"))
+        if not pairs:
+            return
         with self._mistakes.at(statement.ends[0].name):
-            pairs = self._pairs(statement, ends)
             self._counts[statement.action] += len(pairs)
             if self._limited and self._counts[statement.action] > limits.EDGES:
                 raise TopologyError(_TOO_MANY)
@@ -96,7 +112,49 @@ class EdgeStatements:
                 for pair in pairs:
                     self._declare(statement, pair, options)
 
+    def _checked(self, statement: Statement, pairs: list[_Ends]) -> dict[str, Any]:
+        """The valid options, with those that go to a module together under `options`."""
+        own = [option for option in statement.options if modules.goes_to_module(option.key)]
+        shared = [option for option in statement.options if not modules.goes_to_module(option.key)]
+        options = self._mistakes.checked("edge", shared)
+        if "connect" in options:
+            kinds = {options["connect"]}
+        elif option_at(shared, "connect"):
+            return options  # the kind is unknown, and so is what it takes
+        else:
+            kinds = self._tuned_kinds(statement, pairs, options)
+        if not any(map(is_module, kinds)):
+            return options | self._mistakes.checked("edge", own)
+        values, before = {}, len(self._mistakes)
+        for module in sorted(filter(is_module, kinds)):
+            for key, value, where in own:
+                with self._mistakes.at(key):
+                    modules.check_name(module, key)
+                    with self._mistakes.at(where):
+                        values[str(key)] = modules.checked_value(module, key, value)
+        self._mistakes.check_once(own)
+        if "connect" in options and len(self._mistakes) == before:
+            with self._mistakes.at(option_at(shared, "connect")):
+                modules.check_complete(options["connect"], values)
+        return options | ({"options": tuple(sorted(values.items()))} if values else {})
+
+    def _tuned_kinds(
+        self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]
+    ) -> set[str]:
+        kinds = set()
+        for pair in pairs if statement.action == "tune" else ():
+            with suppress(TopologyError):  # `_change` reports it
+                kinds.add(self._selected(statement, pair, options).connect)
+        return kinds
+
+    def _selected(self, statement: Statement, pair: _Ends, options: dict[str, Any]) -> Edge:
+        error = self._own_options(statement.form, pair, options).get("error")
+        residual = statement.form == "residual"
+        return self.table.select(pair.source.groups, pair.target.group, error, residual)
+
     def _members(self, end: End) -> list[_Member]:
+        if end.others:
+            return self._listed([end._replace(others=()), *end.others])
         with self._mistakes.at(end.name):
             return [
                 _Member(name, region_of(end.slices, name, self._groups[name].shape), end.name)
@@ -104,7 +162,23 @@ class EdgeStatements:
             ]
         return []
 
+    def _listed(self, ends: Sequence[End]) -> list[_Member]:
+        """The sources in `[a, b]`, as one member."""
+        found = [self._members(end) for end in ends]
+        if sliced := [end.name for end in ends if end.slices]:
+            self._mistakes.add(sliced[0], "a module reads whole groups, so a list takes no slice")
+        if sliced or not all(found):
+            return []
+        first, *others = (member for each in found for member in each)
+        return [first._replace(others=tuple(member.group for member in others))]
+
     def _pairs(self, statement: Statement, ends: list[list[_Member]]) -> list[_Ends]:
+        pairs = self._paired(statement, ends)
+        if any(pair.target.others for pair in pairs):
+            raise TopologyError("an edge has one target; a list is of sources, as in `[a, b] -> c`")
+        return pairs
+
+    def _paired(self, statement: Statement, ends: list[list[_Member]]) -> list[_Ends]:
         everyone = [member for end in ends for member in end]
         if statement.form == "assembly" and len(everyone) ** 2 > limits.EDGES:
             raise TopologyError(_TOO_MANY)
@@ -135,6 +209,9 @@ class EdgeStatements:
         """Record each option that this statement cannot use."""
         for key in list(options):
             if why := self._idle(statement, pairs, options, key):
+                if key == "options":
+                    del options[key]
+                    continue  # its connect= is reported
                 where = option_at(statement.options, key)
                 self._mistakes.add(where, f"'{key}' has no effect here: {why}")
                 del options[key]
@@ -161,7 +238,11 @@ class EdgeStatements:
             return "it says which edges density= thins, and none is given"
         if key == "density" and pairs and all(self._kept(form, k, options) for k in pairs):
             return "edges of sensory groups stay whole; add keep_sensory=false"
-        if key == "self_loops" and pairs and all(k.source.group != k.target.group for k in pairs):
+        if (
+            key == "self_loops"
+            and pairs
+            and all(k.target.group not in k.source.groups for k in pairs)
+        ):
             return "it is for an edge from a group to itself"
         if declaring and (need := _unmet_need(key, options.get("connect"), "pool" in written)):
             return need
@@ -181,7 +262,7 @@ class EdgeStatements:
         own.pop("keep_sensory", None)
         if "density" in own and self._kept(form, pair, options):
             del own["density"]
-        if pair.source.group != pair.target.group:
+        if pair.target.group not in pair.source.groups:
             own.pop("self_loops", None)
         elif form == "assembly":
             own.pop("tied", None)
@@ -198,7 +279,7 @@ class EdgeStatements:
             own |= {"residual": True, "connect": "one_to_one"}
         if source.region or target.region:
             own["blocks"] = (Block(source.region, target.region),)
-        edge = Edge(source.group, target.group, **own)
+        edge = Edge(source.group, target.group, others=source.others, where=statement.where, **own)
         try:
             if statement.form not in ("assembly", "recurrent") and self.table.is_empty(edge):
                 hint = "" if edge.residual else "; add self_loops=true if that is meant"
@@ -270,11 +351,10 @@ class EdgeStatements:
     def _change(self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]) -> None:
         for pair in pairs:
             own = self._own_options(statement.form, pair, options)
-            ends = pair.source.group, pair.target.group
+            own.pop("error", None)
+            ends = *pair.source.groups, pair.target.group
             try:
-                edge = self.table.select(
-                    *ends, own.pop("error", None), statement.form == "residual"
-                )
+                edge = self._selected(statement, pair, options)
             except TopologyError as error:
                 if self.doubtful_groups.isdisjoint(ends):
                     self._record(statement, pair, error)
@@ -302,6 +382,11 @@ def _unmet_need(key: str, connect: str | None, pooled: bool) -> str | None:
 
 def _check_tunable(edge: Edge, options: dict[str, Any]) -> None:
     tuned = replace(edge, **options)
+    if "options" in options and not tuned.is_module:
+        key = options["options"][0][0]
+        raise TopologyError(
+            f"'{key}' goes to a module here, and {edge.ends} is none; tune it apart"
+        )
     for key in options:
         if edge.residual and key != "scale":
             raise TopologyError(f"'{key}' has no effect here: {_WEIGHTLESS}")

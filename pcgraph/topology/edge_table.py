@@ -1,16 +1,17 @@
 """The edges declared so far, and what declaring, pruning and tuning one does to them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
 
 from pcgraph.errors import TopologyError
-from pcgraph.topology import limits
+from pcgraph.topology import limits, modules
 from pcgraph.topology.connectivity import Connectivity
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import select_edge
 from pcgraph.topology.names import Names
-from pcgraph.topology.parts import OF_CONNECT, Edge, Group
+from pcgraph.topology.parts import OF_CONNECT, Edge, EdgeKey, Group, ends_text
 from pcgraph.topology.regions import (
     WHOLE,
     Block,
@@ -27,12 +28,13 @@ class EdgeTable:
 
     def __init__(self, groups: dict[str, Group], read_masks: bool) -> None:
         self._groups, self._read_masks = groups, read_masks
-        self._between: dict[tuple[str, str], dict[tuple[str, bool], Edge]] = {}
+        # By the sources and the target, and then by the edge's key.
+        self._between: dict[tuple[str, ...], dict[EdgeKey, Edge]] = {}
 
     def edges(self) -> tuple[Edge, ...]:
         """The edges that have a connection left, in the order of their groups."""
         rank = {name: index for index, name in enumerate(self._groups)}
-        pairs = sorted(self._between, key=lambda pair: (rank[pair[0]], rank[pair[1]]))
+        pairs = sorted(self._between, key=lambda ends: [rank[name] for name in ends])
         edges = (edge for pair in pairs for _, edge in sorted(self._between[pair].items()))
         return tuple(edge for edge in edges if not self.is_empty(edge))
 
@@ -40,16 +42,19 @@ class EdgeTable:
         edges = self._between.get((source, target), {}).values()
         return [edge for edge in edges if not self.is_empty(edge)]
 
-    def select(self, source: str, target: str, error: str | None, residual: bool) -> Edge:
-        between = list(self._between.get((source, target), {}).values())
+    def select(
+        self, sources: Sequence[str], target: str, error: str | None, residual: bool
+    ) -> Edge:
+        between = list(self._between.get((*sources, target), {}).values())
         if error is None and len(between) > 1:
             declared = [edge for edge in between if edge.pruned or not self.is_empty(edge)]
             between = declared or between
         residual = residual or (bool(between) and all(edge.residual for edge in between))
-        return select_edge(between, source, target, error, residual)
+        everywhere = (edge for edges in self._between.values() for edge in edges.values())
+        return select_edge(between, sources, target, error, residual, everywhere)
 
     def declare(self, edge: Edge) -> None:
-        earlier = self._between.get((edge.source, edge.target), {}).get((edge.error, edge.residual))
+        earlier = self._beside(edge).get(edge.key)
         if self.is_empty(edge):
             # Such as `recurrent` on one neuron. The size may be the data's, so a file that goes on
             # to prune or tune this edge has made no mistake: keep it until the end.
@@ -63,13 +68,15 @@ class EdgeTable:
 
     def prune(self, edge: Edge, block: Block) -> None:
         if self._is_whole(edge, block):
-            del self._between[edge.source, edge.target][edge.error, edge.residual]
+            del self._beside(edge)[edge.key]
         elif block not in edge.pruned:
             self._store(replace(edge, pruned=(*edge.pruned, block)))
 
     def tune(self, edge: Edge, block: Block, options: dict[str, Any]) -> None:
         if self._is_whole(edge, block):
-            edge = replace(edge, **options)
+            kept = edge.options if options.get("connect", edge.connect) == edge.connect else ()
+            merged = dict(kept) | dict(options.get("options", ()))
+            edge = replace(replace(edge, **options), options=tuple(sorted(merged.items())))
             if "density" in options:
                 edge = replace(edge, densities=())
             unused = (key for key, connect in OF_CONNECT.items() if connect != edge.connect)
@@ -79,7 +86,7 @@ class EdgeTable:
         elif others := [key for key in options if key != "density"]:
             raise TopologyError(
                 f"only density can differ within an edge, not {others[0]}: tune all of "
-                f"{edge.source} -> {edge.target}, or make the slice a group of its own"
+                f"{edge.ends}, or make the slice a group of its own"
             )
         elif options:
             self._store(replace(edge, densities=(*edge.densities, (block, options["density"]))))
@@ -97,6 +104,12 @@ class EdgeTable:
         return Connectivity(replace(edge, mask=None), source, target).expected_count() == 0
 
     def _store(self, edge: Edge) -> None:
+        if edge.others and (not edge.is_module or edge.connect in modules.BUILT_IN):
+            kind = "a residual edge" if edge.residual else f"connect={edge.connect}"
+            raise TopologyError(
+                f"{kind} takes one source. To add up predictions, write an edge from each; "
+                "to combine the sources otherwise, name a module of your own in connect="
+            )
         if not edge.is_matrix:
             what = f"connect={edge.connect} has no weight for each connection, so"
             if edge.sliced or edge.density < 1:
@@ -105,7 +118,10 @@ class EdgeTable:
                 raise TopologyError(f"{what} from a group to itself it needs self_loops=true")
         if max(map(len, (edge.blocks, edge.pruned, edge.densities))) > limits.SLICES_PER_EDGE:
             raise TopologyError(f"an edge has at most {limits.SLICES_PER_EDGE:,} slices; use mask=")
-        self._between.setdefault((edge.source, edge.target), {})[edge.error, edge.residual] = edge
+        self._beside(edge)[edge.key] = edge
+
+    def _beside(self, edge: Edge) -> dict[EdgeKey, Edge]:
+        return self._between.setdefault((*edge.sources, edge.target), {})
 
     def _joined(self, earlier: Edge, edge: Edge) -> Edge:
         """Slices that do not overlap are parts of one weight matrix."""
@@ -121,7 +137,7 @@ class EdgeTable:
         if any(self._overlap(edge, block, cut, unsure=False) for cut in earlier.pruned):
             raise TopologyError(f"{name} falls in a slice that is pruned; declare it before that")
         for option, value in vars(earlier).items():
-            shared = option not in ("density", "densities", "blocks", "pruned")
+            shared = option not in ("density", "densities", "blocks", "pruned", "where")
             if shared and getattr(edge, option) != value:
                 raise TopologyError(
                     f"the slices of {edge.source} -> {edge.target} form one edge, "
@@ -170,6 +186,8 @@ class EdgeTable:
         source, target = self._groups[edge.source].shape, self._groups[edge.target].shape
         if edge.connect == "conv" and source and target:
             Convolution.of(edge, source, target)
+        if edge.connect in modules.BUILT_IN and source and target:
+            modules.check_shapes(edge, source, target)
         if edge.mask is None:
             return
         if edge.connect != "dense":
@@ -196,4 +214,6 @@ def _described(edge: Edge, block: Block) -> str:
     source, target = map(region_text, block)
     error = "" if edge.error == "forward" else f" (error={edge.error})"
     kind = "residual edge" if edge.residual else "edge"
-    return f"the {kind} {edge.source}{source} -> {edge.target}{target}{error}"
+    return (
+        f"the {kind} {ends_text([edge.source + source, *edge.others], edge.target)}{target}{error}"
+    )

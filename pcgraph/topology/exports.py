@@ -25,8 +25,11 @@ def group_graph(topology: Structure) -> "MultiDiGraph":
     for edge in topology.edges:
         data = {"error": edge.error, "residual": edge.residual} | given_options(edge)
         data |= {"mask": edge.mask.text} if edge.mask else {}
-        key = f"{'residual ' * edge.residual}{edge.error}"
-        graph.add_edge(edge.source, edge.target, key, **data, sliced=edge.sliced)
+        data |= {"options": edge.options} if edge.options else {}
+        data |= {"sources": edge.sources} if edge.others else {}
+        key = edge.name if edge.others else f"{'residual ' * edge.residual}{edge.error}"
+        for link in edge.per_source:
+            graph.add_edge(link.source, edge.target, key, **data, sliced=edge.sliced)
     return graph
 
 
@@ -64,10 +67,11 @@ def dot(topology: Structure) -> str:
     for name, group in topology.groups.items():
         shape = "box" if group.sensory else "ellipse"
         lines.append(f'    "{name}" [label="{name}\\n{shape_text(group)}", shape={shape}]')
-    for edge in topology.edges:
+    for edge in topology.links:
         notes: list[Any] = [edge.error] * (edge.error != FORWARD) + [edge.density] * (
             edge.density != 1
         )
+        notes += [edge.connect] * edge.is_module
         style = "dotted" if edge.residual else "solid" if edge.error == FORWARD else "dashed"
         label = " ".join(map(str, notes))
         lines.append(f'    "{edge.source}" -> "{edge.target}" [label="{label}", style={style}]')

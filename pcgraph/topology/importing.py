@@ -216,11 +216,18 @@ def _from_group_graph(
                 f"a graph of groups does not hold the slices of {source} -> {target}"
             )
         options = {k: _listed(v) for k, v in data.items() if k in OPTIONS["edge"]}
-        if not weight_of(data):
+        options |= dict(_listed(data.get("options", ())))
+        sources = _listed(data.get("sources", [source]))
+        if not weight_of(data) or source != sources[0]:
             continue
         if data.get("residual"):
             network.residual(source, target, **options)
         else:
             both = not graph.is_directed() and source != target
-            network.connect(source, target, arrow="<->" if both else "->", **shared | options)
+            network.connect(
+                sources if sources[1:] else source,
+                target,
+                arrow="<->" if both else "->",
+                **shared | options,
+            )
     return network

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from pcgraph.errors import TopologyError, unknown
-from pcgraph.topology.parts import FORWARD, Edge
+from pcgraph.topology.parts import FORWARD, Edge, ends_text
 
 
 def stacks_of(names: Iterable[str]) -> dict[str, list[str]]:
@@ -40,7 +40,12 @@ def members(name: str, groups: Mapping[str, object], stacks: Mapping[str, list[s
 
 
 def select_edge(
-    between: Sequence[Edge], source: str, target: str, error: str | None, residual: bool
+    between: Sequence[Edge],
+    sources: Sequence[str],
+    target: str,
+    error: str | None,
+    residual: bool,
+    everywhere: Iterable[Edge],
 ) -> Edge:
     """The edge that feeds `error`. If that is None: the only edge, or else the `forward` one."""
     edges = {edge.error: edge for edge in between if edge.residual == residual}
@@ -48,8 +53,11 @@ def select_edge(
         return next(iter(edges.values()))
     if (error or FORWARD) in edges:
         return edges[error or FORWARD]
-    name = f"{'residual ' * residual}edge {source} -> {target}"
+    name = f"{'residual ' * residual}edge {ends_text(sources, target)}"
     if not edges:
+        for edge in () if between else everywhere:
+            if edge.others and edge.target == target and {*sources} & {*edge.sources}:
+                raise TopologyError(f"there is no {name}; did you mean {edge.ends}?")
         other = f", only a {'weighted' if residual else 'residual'} one" if between else ""
         raise TopologyError(f"there is no {name}{other}")
     if error is None:

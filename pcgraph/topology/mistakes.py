@@ -46,15 +46,19 @@ class Mistakes(list[Mistake]):
     def checked(self, kind: Kind, options: Sequence[Option]) -> dict[str, Any]:
         """The valid options in canonical form. The others are recorded."""
         result: dict[str, Any] = {}
-        seen = set()
+        self.check_once(options)
         for key, value, where in options:
             known = key.partition(".")[0] in OPTIONS[kind]
-            if key in seen:
-                self.add(key, f"the option '{key}' is given twice")
-            seen.add(key)
             with self.at(where if known else key):
                 check_into(result, kind, key, value)
         return result
+
+    def check_once(self, options: Sequence[Option]) -> None:
+        seen = set()
+        for key, _, _ in options:
+            if key in seen:
+                self.add(key, f"the option '{key}' is given twice")
+            seen.add(key)
 
 
 def option_at(options: Sequence[Option], key: str, default: object = None) -> object:

@@ -29,7 +29,7 @@ def idle_options(
     modes: Mapping[str, Mapping[str, Any]],
 ) -> Iterator[str]:
     """These are notes, not mistakes: one `--set` or `prune` can cause them in a correct file."""
-    sources = {edge.source for edge in edges if not edge.residual}
+    sources = {source for edge in edges if not edge.residual for source in edge.sources}
     predicted = {group for group, _ in errors}
     for names, options in group_statements:
         listed = ", ".join(names)

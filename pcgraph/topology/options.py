@@ -27,7 +27,7 @@ ACTIVATIONS = ("identity", "relu", "tanh", "sigmoid", "gelu", "leaky_relu", "har
 LOSSES = ("squared", "cross_entropy", "flat_cross_entropy", "bernoulli")
 CONNECTS = ("dense", "one_to_one", "local", "conv")
 # What users have registered, by option and then by name.
-PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}}
+PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}, "module": {}}
 RESERVED_MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
 MODES = (*RESERVED_MODES,)
 
@@ -104,6 +104,32 @@ def _word_or_plugin(option: str, choices: tuple[str, ...]) -> Check:
             raise TopologyError(f"{problem}{hint}") from None
 
     return check
+
+
+def _connect(value: Any, what: str) -> str:
+    try:
+        return word(*CONNECTS, *MODULES, *PLUGINS["connect"], *PLUGINS["module"])(value, what)
+    except TopologyError as problem:
+        if not isinstance(value, str):
+            raise
+        raise TopologyError(
+            f"{problem}{'' if str(problem).endswith('?') else '.'} If it is a plug-in, register it "
+            f'first, as in pcgraph.register_module("{value}", YourModule)'
+        ) from None
+
+
+def plain_value(value: Any, what: str) -> Any:
+    """Whatever a file can hold, for a module that checks its options itself."""
+
+    def plain(item: Any) -> Any:
+        item = item.item() if isinstance(item, np.generic) else item
+        if isinstance(item, str) and not {*item} & {*"\r\n"}:
+            return str(item)
+        if isinstance(item, int | float) and abs(item) <= limits.MAGNITUDE:
+            return item
+        raise _refusal(what, "a number, true or false, a line of text, or a list of those", value)
+
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else plain(value)
 
 
 whole_number = number(whole=True)
@@ -222,7 +248,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "error": name,
         "density": number(above=0, most=1),
         "keep_sensory": flag,
-        "connect": _word_or_plugin("connect", CONNECTS),
+        "connect": _connect,
         "radius": _natural,
         "kernel": _for_each_axis(count),
         "stride": _for_each_axis(count),
@@ -237,6 +263,8 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "init": _init,
         "scale": _real,
         "lr_scale": number(0),
+        "norm": word("batch", "layer"),
+        "dropout": number(0, below=1),
     },
     "error": {
         "precision": number(above=0, words=("auto", "learned")),
@@ -295,6 +323,13 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "samples": count,
     },
 }
+# The built-in modules, and the options that each takes beside those of any edge.
+MODULES: dict[str, dict[str, Check]] = {
+    "embedding": {},
+    "pointwise": {},
+    "attention": {"heads": count, "causal": flag},
+    "average": {},
+}
 _OWNERS: dict[Kind, str] = {
     "group": "a group",
     "edge": "an edge",
@@ -302,6 +337,10 @@ _OWNERS: dict[Kind, str] = {
     "train": "`train`",
     "mode": "a `mode`",
 }
+
+
+def is_module(connect: str) -> bool:
+    return connect in MODULES or connect in PLUGINS["module"]
 
 
 def check_into(result: dict[str, Any], kind: Kind, key: str, value: Any) -> None:
@@ -313,6 +352,8 @@ def check_into(result: dict[str, Any], kind: Kind, key: str, value: Any) -> None
         if owners := [owner for other, owner in _OWNERS.items() if key in OPTIONS[other]]:
             places = " or ".join(owners)
             raise TopologyError(f"'{key}' is an option of {places}, not of {_OWNERS[kind]}")
+        if modules := [name for name, own in MODULES.items() if key in own and kind == "edge"]:
+            raise TopologyError(f"'{key}' has no effect here: it needs connect={modules[0]}")
         raise TopologyError(unknown(f"{kind} option", key, OPTIONS[kind]))
     value = OPTIONS[kind][key](value, key)
     result[key] = result.get(key, {}) | value if isinstance(value, dict) else value

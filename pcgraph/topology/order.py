@@ -22,7 +22,7 @@ def distances(
 
     `closed` groups pass nothing on.
     """
-    graph = _graph(topology, (edge for edge in topology.edges if edge.source not in closed))
+    graph = _graph(topology, (edge for edge in topology.links if edge.source not in closed))
     layers = nx.bfs_layers(nx.reverse_view(graph) if back else graph, list(cue))
     return {name: hops for hops, layer in enumerate(layers) for name in layer}
 
@@ -41,7 +41,7 @@ def sweep_order(
     def rank(name: str) -> tuple[bool, int, bool, int]:
         return name in cue, hops[name], topology.groups[name].sensory, declared[name]
 
-    components = nx.condensation(_graph(topology, topology.edges))
+    components = nx.condensation(_graph(topology, topology.links))
     order = []
     for component in nx.topological_sort(components):
         order += sorted(hops.keys() & components.nodes[component]["members"], key=rank)
@@ -56,7 +56,7 @@ def settling_order(topology: Structure, written: Sequence[str] = ()) -> list[str
     latent = [name for name, group in topology.groups.items() if not group.sensory]
     inputs = topology.groups.keys() - {*latent, topology.label}
     hops = distances(topology, inputs, [topology.label or ""])
-    inner = _graph(topology, topology.edges).subgraph(latent)
+    inner = _graph(topology, topology.links).subgraph(latent)
     components, declared = nx.condensation(inner), {name: i for i, name in enumerate(latent)}
     order = [name for name in written if name in declared]
     for component in nx.topological_sort(components):
@@ -66,7 +66,7 @@ def settling_order(topology: Structure, written: Sequence[str] = ()) -> list[str
 
 
 def closing_edges(topology: Structure, order: Sequence[str]) -> list[Edge]:
-    """The edges that close a cycle: their source is predicted, and is not set before their target.
+    """The edges that close a cycle: a source is predicted, and is not set before their target.
 
     A sweep sets the latent groups in `order`, and then all sensory groups at once.
     """
@@ -74,8 +74,11 @@ def closing_edges(topology: Structure, order: Sequence[str]) -> list[Edge]:
     return [
         edge
         for edge in topology.edges
-        if edge.source in topology.predicted
-        and place.get(edge.source, len(order)) >= place.get(edge.target, len(order))
+        if any(
+            source in topology.predicted
+            and place.get(source, len(order)) >= place.get(edge.target, len(order))
+            for source in edge.sources
+        )
     ]
 
 
@@ -93,14 +96,18 @@ def shortcuts(topology: Structure) -> set[Edge]:
     place = {name: index for index, name in enumerate(order)}
     early = {**place, **dict.fromkeys(cue, -1), label: len(order)}
     inner = [edge for edge in topology.edges if edge.target in place]
-    used = {edge for edge in inner if early.get(edge.source, len(order)) < place[edge.target]}
+    used = {
+        edge
+        for edge in inner
+        if all(early.get(source, len(order)) < place[edge.target] for source in edge.sources)
+    }
     swept = {(edge.target, edge.error) for edge in used}
     return {edge for edge in inner if edge not in used and (edge.target, edge.error) in swept}
 
 
 def find_cycle(topology: Structure) -> list[str]:
     """The groups along one cycle, with the first repeated at the end; empty if there is none."""
-    graph = _graph(topology, topology.edges)
+    graph = _graph(topology, topology.links)
     if nx.is_directed_acyclic_graph(graph):
         return []
     cycle = [source for source, _ in nx.find_cycle(graph)]

@@ -1,17 +1,19 @@
 """What a topology is made of: groups, the edges between them and the errors that edges feed."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
 from pcgraph.errors import TopologyError
 from pcgraph.topology.entries import Side
 from pcgraph.topology.masks import Mask
+from pcgraph.topology.options import is_module
 from pcgraph.topology.regions import WHOLE, Block, Region, Shape, extent, neurons
 
 FORWARD, BACKWARD, PRIOR = "forward", "backward", "prior"
 
-EdgeKey = tuple[str, str, str, bool]  # source, target, error, residual
+EdgeKey = tuple[str, str, str, bool, tuple[str, ...]]  # source, target, error, residual, others
 Span = int | tuple[int, int]  # for both axes of an image, or down and across
 
 # The options of an edge that only one kind of connection takes.
@@ -58,12 +60,13 @@ class Group:
 
 @dataclass(frozen=True)
 class Edge:
-    """One weight matrix, [target, source], that feeds one error of its target."""
+    """One weight matrix, [target, source], or one module, that feeds one error of its target."""
 
     source: str
     target: str
     error: str = FORWARD
     residual: bool = False
+    others: tuple[str, ...] = ()  # the sources after the first, which only a module can take
     density: float = 1.0
     connect: str = "dense"
     init: str | float | None = None
@@ -80,17 +83,36 @@ class Edge:
     mask: Mask | None = None
     transpose: bool = False
     offset: tuple[int, int] | None = None
+    norm: str | None = None
+    dropout: float = 0.0
+    options: tuple[tuple[str, Any], ...] = ()  # those that go to the module, sorted by name
+    where: str = field(default="", compare=False)  # such as "net.pct, line 4"
     blocks: tuple[Block, ...] = (WHOLE,)  # the declared slices, which never overlap
     pruned: tuple[Block, ...] = ()
     densities: tuple[tuple[Block, float], ...] = ()  # each overrides those before it
 
     @property
     def key(self) -> EdgeKey:
-        return self.source, self.target, self.error, self.residual
+        return self.source, self.target, self.error, self.residual, self.others
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.source, *self.others
+
+    @property
+    def per_source(self) -> tuple["Edge", ...]:
+        """A copy from each source alone, for logic on pairs of groups."""
+        if not self.others:
+            return (self,)
+        return tuple(replace(self, source=name, others=()) for name in dict.fromkeys(self.sources))
+
+    @property
+    def ends(self) -> str:
+        return ends_text(self.sources, self.target)
 
     @property
     def name(self) -> str:
-        return f"{'residual ' * self.residual}{self.source} -> {self.target}:{self.error}"
+        return f"{'residual ' * self.residual}{self.ends}:{self.error}"
 
     @property
     def sliced(self) -> bool:
@@ -102,11 +124,21 @@ class Edge:
         return self.connect in ("dense", "one_to_one", "local")
 
     @property
+    def is_module(self) -> bool:
+        return is_module(self.connect)
+
+    @property
     def skips_diagonal(self) -> bool:
-        return self.source == self.target and not self.self_loops
+        return self.target in self.sources and not self.self_loops
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+
+def ends_text(sources: Sequence[str], target: str) -> str:
+    """As a file has it: `a -> c`, or `[a, b] -> c`."""
+    listed = ", ".join(sources)
+    return f"[{listed}] -> {target}" if len(sources) > 1 else f"{listed} -> {target}"
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,21 @@
-"""Users' own activations, losses and kinds of edge, for files to name.
+"""Users' own activations, losses, kinds of edge and modules, for files to name.
 
 Each is a function of torch tensors, and autograd supplies its derivatives.
 """
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any, NamedTuple
 
 from pcgraph.errors import UsageError
 from pcgraph.topology import options
 from pcgraph.topology.regions import Shape
 
-_BUILT_IN = {"activation": options.ACTIVATIONS, "loss": options.LOSSES, "connect": options.CONNECTS}
+_BUILT_IN = {
+    "activation": options.ACTIVATIONS,
+    "loss": options.LOSSES,
+    "connect": (*options.CONNECTS, *options.MODULES),
+}
 
 
 class OwnActivation(NamedTuple):
@@ -44,11 +49,31 @@ def register_edge(
     _register("connect", name, OwnEdge(predict, weight_shape), predict, weight_shape)
 
 
-def _register(option: str, name: str, plugin: object, *functions: object) -> None:
+def register_module(name: str, factory: Callable[..., Any]) -> None:
+    """`factory(sources, target, **options)` makes the `torch.nn.Module` of one edge.
+
+    It is given a list of the sources' shapes, the target's shape and the edge's other options. The
+    module maps the sources' activities, each `[batch, *shape]`, to `[batch, *target]`.
+    """
+    try:
+        if hasattr(factory, "forward") and not isinstance(factory, type):
+            raise TypeError("it is a module already")
+        signature(factory).bind_partial(None, None)
+    except (TypeError, ValueError) as problem:
+        raise UsageError(
+            f"the module '{name}' needs a class or function that takes (sources, target): {problem}"
+        ) from None
+    _register("module", name, factory)
+
+
+def _register(kind: str, name: str, plugin: object, *functions: object) -> None:
     word = options.name(name, "a plug-in's name").lower()
+    option = "connect" if kind == "module" else kind
     if word in _BUILT_IN[option]:
         raise UsageError(f"{option}={word} is built in; choose another name")
     for function in functions:
         if not callable(function):
             raise UsageError(f"the plug-in '{name}' needs a function, not {function!r}")
-    options.PLUGINS[option][word] = plugin
+    for other in ("connect", "module") if option == "connect" else ():
+        options.PLUGINS[other].pop(word, None)  # connect= names both kinds
+    options.PLUGINS[kind][word] = plugin

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from itertools import groupby, product
 from typing import Any
 
@@ -10,7 +10,16 @@ from pcgraph.topology.masks import OMITTED, Mask
 from pcgraph.topology.names import escaped
 from pcgraph.topology.options import OPTIONS
 from pcgraph.topology.packing import pack
-from pcgraph.topology.parts import BACKWARD, FORWARD, Decision, Edge, EdgeKey, Error, Group
+from pcgraph.topology.parts import (
+    BACKWARD,
+    FORWARD,
+    Decision,
+    Edge,
+    EdgeKey,
+    Error,
+    Group,
+    ends_text,
+)
 from pcgraph.topology.regions import WHOLE, Block, region_text
 from pcgraph.topology.structure import Structure
 
@@ -64,6 +73,22 @@ def _setting(kind: str, name: str, line: Mapping[str, Any], decisions: Sequence[
     return f"{head} (\n{''.join(rows)})"
 
 
+@dataclass(frozen=True)
+class _Exact:
+    """A value for a module, to which 2.0 is not the same as 2."""
+
+    text: str
+
+    @classmethod
+    def of(cls, value: Any) -> "_Exact":
+        if isinstance(value, tuple):
+            return cls(value_text([*map(cls.of, value)]))
+        return cls(repr(value) if isinstance(value, float) else value_text(value))
+
+    def __repr__(self) -> str:
+        return self.text
+
+
 def value_text(value: Any) -> str:
     if isinstance(value, Mask):
         return _quoted(value.text)
@@ -104,6 +129,10 @@ def given_options(part: Group | Edge) -> dict[str, Any]:
     return {key: values[key] for key, default in defaults.items() if values[key] != default}
 
 
+def _edge_options(edge: Edge) -> dict[str, Any]:
+    return given_options(edge) | {key: _Exact.of(value) for key, value in edge.options}
+
+
 def _group_lines(topology: Structure) -> list[str]:
     items = []
     for name, group in topology.groups.items():
@@ -128,16 +157,16 @@ def _edge_lines(topology: Structure) -> Iterator[str]:
     yield from _assembly_lines(topology, left)
     by_style: dict[tuple[str, str, str], list[Edge]] = {}
     loops: dict[str, list[str]] = {}
-    sliced = []
+    apart = []
     # Sorted so that a two-way pair reads in the forward direction, as in hidden <-> label.
     for edge in sorted(
         left.values(), key=lambda e: (e.error != FORWARD, e.source == topology.label)
     ):
         if left.pop(edge.key, None) is None:
             continue
-        options = given_options(edge)
-        if edge.blocks != (WHOLE,):
-            sliced += [_edge_line("", edge, block, options) for block in edge.blocks]
+        options = _edge_options(edge)
+        if edge.blocks != (WHOLE,) or edge.others:
+            apart += [_edge_line("", edge, block, options) for block in edge.blocks]
         elif edge.source == edge.target:
             loops.setdefault(_options_text(options), []).append(edge.source)
         else:
@@ -150,7 +179,7 @@ def _edge_lines(topology: Structure) -> Iterator[str]:
             yield f"{keyword}{f' {arrow} '.join(ends)}{text}"
     for text, groups in loops.items():
         yield f"recurrent {', '.join(_with_stacks(groups, topology.stacks))}{text}"
-    yield from sliced
+    yield from apart
     for edge in topology.edges:
         selector = {} if edge.error == FORWARD else {"error": edge.error}
         for block, density in edge.densities:
@@ -173,11 +202,9 @@ def _chains(edges: list[Edge]) -> Iterator[list[str]]:
 
 
 def _edge_line(action: str, edge: Edge, block: Block, options: Mapping[str, Any]) -> str:
-    source, target = (
-        edge.source + region_text(block.source),
-        edge.target + region_text(block.target),
-    )
-    return f"{action}{'residual ' * edge.residual}{source} -> {target}{_options_text(options)}"
+    sources = edge.source + region_text(block.source), *edge.others
+    ends = ends_text(sources, edge.target + region_text(block.target))
+    return f"{action}{'residual ' * edge.residual}{ends}{_options_text(options)}"
 
 
 def _pair_up(edge: Edge, options: dict[str, Any], left: dict[EdgeKey, Edge]) -> tuple[str, str]:
@@ -189,9 +216,9 @@ def _pair_up(edge: Edge, options: dict[str, Any], left: dict[EdgeKey, Edge]) -> 
         *[(BACKWARD, "bidirectional ", "->")] * (edge.error == FORWARD),
     ]
     for error, keyword, arrow in reversed(ways):
-        back = left.get((edge.target, edge.source, error, False))
+        back = left.get(replace(edge, source=edge.target, target=edge.source, error=error).key)
         plain = back and back.blocks == (WHOLE,) and edge.mask is None
-        if back and plain and given_options(back) | {"error": 0} == options | {"error": 0}:
+        if back and plain and _edge_options(back) | {"error": 0} == options | {"error": 0}:
             del left[back.key]
             return keyword, arrow
     return "", "->"
@@ -213,7 +240,7 @@ def _assembly_lines(topology: Structure, left: dict[EdgeKey, Edge]) -> Iterator[
     plain = {
         key[:2]: edge
         for key, edge in left.items()
-        if key[2:] == (FORWARD, False)
+        if key == Edge(edge.source, edge.target).key
         and (edge.blocks, edge.connect, edge.mask) == ((WHOLE,), "dense", None)
     }
     partners: dict[str, list[str]] = {name: [] for name in topology.groups}
@@ -230,7 +257,7 @@ def _assembly_lines(topology: Structure, left: dict[EdgeKey, Edge]) -> Iterator[
                 clique.append(other)
         # `assembly` gives a group of one neuron no edge to itself.
         looped = [name for name in clique if not _is_lone(topology.groups[name])]
-        loops = {name for name in clique if (name, name, FORWARD, False) in left}
+        loops = {name for name in clique if Edge(name, name).key in left}
         regular = all(name in looped and (name, name) in plain for name in loops)
         if regular and len(clique) >= (2 if loops else 3):
             taken.update(clique)

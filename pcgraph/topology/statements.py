@@ -12,7 +12,8 @@ from pcgraph.topology.mistakes import Option
 from pcgraph.topology.structure import Structure
 
 Size = int | Sequence[int]
-EdgeEnd = str | tuple[str, Any]  # a name, or a name and an index such as numpy.s_[0:4]
+# A name, a name and an index such as numpy.s_[0:4], or a list of the sources of one module.
+EdgeEnd = str | tuple[str, Any] | Sequence[str]
 
 
 class Statements:
@@ -123,6 +124,10 @@ def _end(end: EdgeEnd) -> End:
     match end:
         case str():
             return End(end)
+        case (str(first), *others) if all(isinstance(name, str) for name in others):
+            return End(first, others=[*map(End, others)])
         case (str(name), index):
             return End(name, index if isinstance(index, tuple) else (index,))
-    raise TopologyError(f"an end is a name, or a pair like ('a', numpy.s_[0:4]), not {end!r}")
+    raise TopologyError(
+        f"an end is a name, a list of sources, or a pair like ('a', numpy.s_[0:4]), not {end!r}"
+    )

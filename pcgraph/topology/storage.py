@@ -6,6 +6,7 @@ from math import prod
 
 from pcgraph.errors import TopologyError, UsageError, unknown
 from pcgraph.system.memory import usable_memory
+from pcgraph.topology.modules import BUILT_IN
 from pcgraph.topology.parts import Edge
 from pcgraph.topology.topology import Topology
 
@@ -54,6 +55,12 @@ def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: 
     pairs = sources * targets
     if edge in topology.lenders:
         return Storage("tied", "it uses the weights of the reverse edge", 0, 0)
+    if edge.is_module:
+        if edge.connect not in BUILT_IN:
+            return Storage("module", "only the module knows its size, once it is built", 0, 0)
+        count = BUILT_IN[edge.connect].weights(*topology.end_shapes(edge))
+        reason = f"it has connect={edge.connect}"
+        return Storage("module", reason, count, count * itemsize * _COPIES)
     if not edge.is_matrix:
         count, kind = prod(topology.weight_shape(edge)), "conv" if edge.connect == "conv" else "own"
         return Storage(kind, f"it has connect={edge.connect}", count, count * itemsize * _COPIES)

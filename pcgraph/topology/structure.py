@@ -1,6 +1,6 @@
 """The checked, immutable parts of a network, and what follows from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -13,10 +13,12 @@ from pcgraph.topology.connectivity import Connectivity
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import members, select_edge, stacks_of
 from pcgraph.topology.masks import Mask, known_names
+from pcgraph.topology.modules import BUILT_IN
 from pcgraph.topology.names import check_known
 from pcgraph.topology.options import PLUGINS, count
 from pcgraph.topology.parts import Decision, Edge, Error, Group
 from pcgraph.topology.pattern import Pattern
+from pcgraph.topology.regions import Shape
 from pcgraph.topology.ties import ties
 
 if TYPE_CHECKING:
@@ -100,27 +102,49 @@ class Structure:
         return self.groups[found[0]]
 
     @cached_property
-    def _between(self) -> dict[tuple[str, str], list[Edge]]:
-        between: dict[tuple[str, str], list[Edge]] = {}
+    def links(self) -> tuple[Edge, ...]:
+        """The edges, with each one of several sources split into one from each."""
+        return tuple(link for edge in self.edges for link in edge.per_source)
+
+    @cached_property
+    def _between(self) -> dict[tuple[str, ...], list[Edge]]:
+        between: dict[tuple[str, ...], list[Edge]] = {}
         for edge in self.edges:
-            between.setdefault((edge.source, edge.target), []).append(edge)
+            between.setdefault((*edge.sources, edge.target), []).append(edge)
         return between
 
     def edge(
-        self, source: str, target: str, error: str | None = None, residual: bool = False
+        self,
+        source: str | Sequence[str],
+        target: str,
+        error: str | None = None,
+        residual: bool = False,
     ) -> Edge:
-        """`error` chooses among several edges between the two groups, and defaults to `forward`."""
-        ends = self.group(source).name, self.group(target).name
-        return select_edge(self._between.get(ends, ()), *ends, error, residual)
+        """`error` chooses among several edges between the groups, and defaults to `forward`.
+
+        An edge of several sources is found by their list, or by any one that names no other edge.
+        """
+        listed = [source] if isinstance(source, str) else source
+        sources, target = tuple(self.group(name).name for name in listed), self.group(target).name
+        if len(sources) == 1 and (*sources, target) not in self._between:
+            wider = {
+                e.sources for e in self.edges if e.target == target and sources[0] in e.sources
+            }
+            sources = wider.pop() if len(wider) == 1 else sources
+        between = self._between.get((*sources, target), ())
+        return select_edge(between, sources, target, error, residual, self.edges)
 
     @cached_property
     def lenders(self) -> Mapping[Edge, Edge]:
         """From each tied edge that has no weights of its own to the edge whose weights it uses."""
         return ties(self.edges, self._between)
 
+    def end_shapes(self, edge: Edge) -> tuple[Shape, Shape]:
+        return self.groups[edge.source].known_shape, self.groups[edge.target].known_shape
+
     def weight_shape(self, edge: Edge) -> tuple[int, ...]:
         """The shape of a convolution's kernel, or of a plug-in edge's weights."""
-        ends = self.groups[edge.source].known_shape, self.groups[edge.target].known_shape
+        ends = self.end_shapes(edge)
         if edge.connect == "conv":
             return Convolution.of(edge, *ends).weight_shape
         shape = PLUGINS["connect"][edge.connect].weight_shape(*ends)
@@ -165,12 +189,16 @@ class Structure:
     def fans(self, edge: Edge) -> tuple[float, float]:
         """How many connections enter a target neuron, and leave a source neuron, on average."""
         source, target = self.groups[edge.source], self.groups[edge.target]
+        if edge.connect in BUILT_IN:
+            return BUILT_IN[edge.connect].fans(*self.end_shapes(edge))
         if edge.connect == "conv":
-            conv = Convolution.of(edge, source.known_shape, target.known_shape)
+            conv = Convolution.of(edge, *self.end_shapes(edge))
             weights = prod(conv.weight_shape)
             fans = weights / conv.coarse[2], weights / conv.fine[2] / prod(conv.stride)
             return fans[::-1] if conv.transposed else fans
-        connections = self.connection_count(edge) if edge.is_matrix else source.size * target.size
+        if not edge.is_matrix:
+            return sum(self.groups[name].size for name in edge.sources), target.size
+        connections = self.connection_count(edge)
         return max(connections / target.size, 1), max(connections / source.size, 1)
 
     @cached_property
@@ -201,7 +229,7 @@ class Structure:
 
         total = sum(map(len, self.spans.values()))
         sources, targets = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-        for edge in self.edges:
+        for edge in self.links:
             pointers, indices = self.pattern(edge, seed).csr()
             rows = self.spans[edge.target]
             sources.append(indices + self.spans[edge.source].start)

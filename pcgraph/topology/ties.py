@@ -8,16 +8,16 @@ from pcgraph.topology.options import PLUGINS
 from pcgraph.topology.parts import Edge
 from pcgraph.topology.regions import Block
 
-_MAY_DIFFER = ("error", "scale", "tied")
+_MAY_DIFFER = ("error", "scale", "tied", "norm", "dropout", "where")
 _AS_WRITTEN = {"blocks": "slices", "pruned": "prunes", "densities": "density"}
 
 
 def partner(edge: Edge, reverse: Iterable[Edge]) -> Edge:
     """Of the `reverse` edges, the one that the tied `edge` shares its weights with."""
-    what = f"{edge.source} -> {edge.target} is tied"
+    what = f"{edge.ends} is tied"
     if edge.source == edge.target:
         raise TopologyError(f"{what}, but an edge from a group to itself has no reverse edge")
-    if edge.connect in PLUGINS["connect"]:
+    if edge.is_module or edge.connect in PLUGINS["connect"]:
         raise TopologyError(f"{what}, but connect={edge.connect} has no transpose")
     weighted = [other for other in reverse if not other.residual]
     found = [other for other in weighted if other.tied] or weighted
@@ -31,7 +31,7 @@ def partner(edge: Edge, reverse: Iterable[Edge]) -> Edge:
     return found[0]
 
 
-def ties(edges: Sequence[Edge], between: dict[tuple[str, str], list[Edge]]) -> dict[Edge, Edge]:
+def ties(edges: Sequence[Edge], between: dict[tuple[str, ...], list[Edge]]) -> dict[Edge, Edge]:
     """Maps a tied edge to the edge that holds its weights. If both are tied, the first does."""
     lenders: dict[Edge, Edge] = {}
     for edge in reversed(edges):
