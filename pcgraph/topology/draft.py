@@ -52,7 +52,7 @@ class Draft:
     def add_groups(self, kind: str, items: Sequence[Declared], options: Sequence[Option]) -> None:
         values = self.mistakes.checked("group", options)
         sensory = kind == "sensory"
-        for key in ("field", "range"):
+        for key in ("field", "range", "before"):
             if not sensory and values.pop(key, None):
                 cause = f"'{key}' has no effect here: only a `sensory` group takes data"
                 self.mistakes.add(option_at(options, key), cause)

@@ -21,6 +21,7 @@ _COLOURS = {
     "backward": "#D55E00",
     "recurrent": "#0072B2",
     "residual": "#000000",
+    "delayed": "#CC79A7",
 }
 _SENSORY, _FREE = "#FBE7B2", "#E3EAF2"
 _PIXELS = 480  # along the mask
@@ -42,12 +43,14 @@ def figure(topology: Structure, seed: int = 0) -> Figure:
     picture = Figure(figsize=(11, 5.4), dpi=130, layout="constrained")
     left, right = picture.subplots(1, 2, width_ratios=(1.15, 1))
     order, layers = _layers(topology)
-    kinds = {edge: _kind(edge, order) for edge in topology.links}
+    # The delays between two groups share one arrow.
+    arrows = {(link.source, link.target) if link.delay else link: link for link in topology.links}
+    kinds = {edge: _kind(edge, order) for edge in arrows.values()}
     _draw_graph(left, topology, layers, kinds)
     _draw_mask(right, topology, kinds, seed)
     used = [Patch(color=c, label=kind) for kind, c in _COLOURS.items() if kind in kinds.values()]
     used.append(Patch(facecolor=_SENSORY, edgecolor="0.4", label="sensory group"))
-    picture.legend(handles=used, loc="outside lower center", ncols=5, frameon=False)
+    picture.legend(handles=used, loc="outside lower center", ncols=len(used), frameon=False)
     return picture
 
 
@@ -57,7 +60,7 @@ def _layers(topology: Structure) -> tuple[dict[str, int], list[list[str]]]:
     graph.add_nodes_from(topology.groups)
     first = topology.input or next(iter(topology.groups))
     distance = networkx.single_source_shortest_path_length(graph, first)
-    directed = networkx.DiGraph((e.source, e.target) for e in topology.links)
+    directed = networkx.DiGraph((e.source, e.target) for e in topology.present_links)
     directed.add_nodes_from(topology.groups)
     cycles = networkx.condensation(directed)
     stage = {cycle: rank for rank, cycle in enumerate(networkx.topological_sort(cycles))}
@@ -75,6 +78,8 @@ def _layers(topology: Structure) -> tuple[dict[str, int], list[list[str]]]:
 
 
 def _kind(edge: Edge, order: dict[str, int]) -> str:
+    if edge.delay:
+        return "delayed"
     if edge.residual:
         return "residual"
     if edge.source == edge.target:

@@ -21,7 +21,7 @@ from pcgraph.topology.parts import BACKWARD, FORWARD, OF_CONNECT, PRIOR, Edge, G
 from pcgraph.topology.regions import Block, Region, is_deferred, region_of
 
 _TOO_MANY = f"a topology declares, tunes and prunes at most {limits.EDGES:,} edges each"
-_WEIGHTLESS = "a residual edge has no weights, and takes only error= and scale="
+_WEIGHTLESS = "a residual edge has no weights, and takes only error=, delay= and scale="
 _NO_MASK = "it needs mask="
 
 
@@ -87,6 +87,8 @@ class EdgeStatements:
         with self._mistakes.at(statement.ends[0].name):
             pairs = self._pairs(statement, ends)
         options = self._checked(statement, pairs)
+        if "delay" not in options and option_at(statement.options, "delay"):
+            pairs = []  # without its faulty delay, the edge would cause other mistakes
         unknown_kind = "connect" not in options and option_at(statement.options, "connect")
         if unknown_kind and any(pair.source.others for pair in pairs):
             pairs = []
@@ -97,20 +99,21 @@ class EdgeStatements:
         if not pairs:
             return
         with self._mistakes.at(statement.ends[0].name):
-            self._counts[statement.action] += len(pairs)
+            self._counts[statement.action] += len(pairs) * len(_delays(options))
             if self._limited and self._counts[statement.action] > limits.EDGES:
                 raise TopologyError(_TOO_MANY)
             if all(ends):
                 self._drop_idle(statement, pairs, options)
             if where := option_at(statement.options, "tied"):
                 self.tied_at.update({(k.source.group, k.target.group): where for k in pairs})
-            if statement.action != "declare":
-                self._change(statement, pairs, options)
-            elif statement.form == "assembly" and "mask" in options and all(ends):
-                self._declare_masked(statement, pairs, options)
-            else:
-                for pair in pairs:
-                    self._declare(statement, pair, options)
+            for own in _delays(options):
+                if statement.action != "declare":
+                    self._change(statement, pairs, own)
+                elif statement.form == "assembly" and "mask" in options and all(ends):
+                    self._declare_masked(statement, pairs, own)
+                else:
+                    for pair in pairs:
+                        self._declare(statement, pair, own)
 
     def _checked(self, statement: Statement, pairs: list[_Ends]) -> dict[str, Any]:
         """The valid options, with those that go to a module together under `options`."""
@@ -144,13 +147,13 @@ class EdgeStatements:
         kinds = set()
         for pair in pairs if statement.action == "tune" else ():
             with suppress(TopologyError):  # `_change` reports it
-                kinds.add(self._selected(statement, pair, options).connect)
+                kinds.add(self._selected(statement, pair, _delays(options)[0]).connect)
         return kinds
 
     def _selected(self, statement: Statement, pair: _Ends, options: dict[str, Any]) -> Edge:
         error = self._own_options(statement.form, pair, options).get("error")
-        residual = statement.form == "residual"
-        return self.table.select(pair.source.groups, pair.target.group, error, residual)
+        residual, delay = statement.form == "residual", options.get("delay")
+        return self.table.select(pair.source.groups, pair.target.group, error, residual, delay)
 
     def _members(self, end: End) -> list[_Member]:
         if end.others:
@@ -218,7 +221,9 @@ class EdgeStatements:
         if options.get("error") == PRIOR:
             cause = "no edge can feed the error 'prior'; it comes from a group's prior="
             self._mistakes.add(option_at(statement.options, "error"), cause)
-        if statement.action == "tune" and all(o.key == "error" for o in statement.options):
+        if statement.action == "tune" and all(
+            o.key in ("error", "delay") for o in statement.options
+        ):
             raise TopologyError("`tune` needs an option to change, such as (lr_scale=0.1)")
 
     def _idle(
@@ -228,8 +233,10 @@ class EdgeStatements:
         declaring = statement.action == "declare"
         if key == "error":
             return "`bidirectional` feeds forward and backward" if form == "bidirectional" else None
+        if key == "delay":
+            return None
         if statement.action == "prune":
-            return "`prune` takes only error=, which selects the edge"
+            return "`prune` takes only error= and delay=, which select the edge"
         if form == "residual" and key != "scale":
             return _WEIGHTLESS
         if key == "keep_sensory" and form != "assembly":
@@ -244,6 +251,8 @@ class EdgeStatements:
             and all(k.target.group not in k.source.groups for k in pairs)
         ):
             return "it is for an edge from a group to itself"
+        if key == "self_loops" and not options[key] and options.get("delay"):
+            return "with a delay, each neuron is always joined to itself"
         if declaring and (need := _unmet_need(key, options.get("connect"), "pool" in written)):
             return need
         if declaring and _needs_mask(key, options[key]) and "mask" not in written:
@@ -351,7 +360,7 @@ class EdgeStatements:
     def _change(self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]) -> None:
         for pair in pairs:
             own = self._own_options(statement.form, pair, options)
-            own.pop("error", None)
+            own = {key: own[key] for key in own if key not in ("error", "delay")}
             ends = *pair.source.groups, pair.target.group
             try:
                 edge = self._selected(statement, pair, options)
@@ -368,6 +377,12 @@ class EdgeStatements:
                     self.table.tune(edge, block, own)
             except TopologyError as error:
                 self._record(statement, pair, error)
+
+
+def _delays(options: dict[str, Any]) -> list[dict[str, Any]]:
+    """The options of each edge that a list of delays stands for."""
+    listed = options.get("delay")
+    return [options | {"delay": n} for n in listed] if isinstance(listed, tuple) else [options]
 
 
 def _needs_mask(key: str, value: Any) -> bool:

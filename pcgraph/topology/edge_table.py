@@ -43,15 +43,21 @@ class EdgeTable:
         return [edge for edge in edges if not self.is_empty(edge)]
 
     def select(
-        self, sources: Sequence[str], target: str, error: str | None, residual: bool
+        self,
+        sources: Sequence[str],
+        target: str,
+        error: str | None,
+        residual: bool,
+        delay: int | None,
     ) -> Edge:
         between = list(self._between.get((*sources, target), {}).values())
         if error is None and len(between) > 1:
             declared = [edge for edge in between if edge.pruned or not self.is_empty(edge)]
             between = declared or between
-        residual = residual or (bool(between) and all(edge.residual for edge in between))
+        meant = [edge for edge in between if delay in (None, edge.delay)]
+        residual = residual or (bool(meant) and all(edge.residual for edge in meant))
         everywhere = (edge for edges in self._between.values() for edge in edges.values())
-        return select_edge(between, sources, target, error, residual, everywhere)
+        return select_edge(between, sources, target, error, residual, delay, everywhere)
 
     def declare(self, edge: Edge) -> None:
         earlier = self._beside(edge).get(edge.key)
@@ -212,8 +218,10 @@ class EdgeTable:
 
 def _described(edge: Edge, block: Block) -> str:
     source, target = map(region_text, block)
-    error = "" if edge.error == "forward" else f" (error={edge.error})"
+    keys = [f"error={edge.error}"] * (edge.error != "forward")
+    keys += [f"delay={edge.delay}"] * bool(edge.delay)
+    which = f" ({', '.join(keys)})" * bool(keys)
     kind = "residual edge" if edge.residual else "edge"
     return (
-        f"the {kind} {ends_text([edge.source + source, *edge.others], edge.target)}{target}{error}"
+        f"the {kind} {ends_text([edge.source + source, *edge.others], edge.target)}{target}{which}"
     )

@@ -27,7 +27,9 @@ def group_graph(topology: Structure) -> "MultiDiGraph":
         data |= {"mask": edge.mask.text} if edge.mask else {}
         data |= {"options": edge.options} if edge.options else {}
         data |= {"sources": edge.sources} if edge.others else {}
-        key = edge.name if edge.others else f"{'residual ' * edge.residual}{edge.error}"
+        key = (
+            edge.name if edge.others or edge.delay else f"{'residual ' * edge.residual}{edge.error}"
+        )
         for link in edge.per_source:
             graph.add_edge(link.source, edge.target, key, **data, sliced=edge.sliced)
     return graph
@@ -71,7 +73,7 @@ def dot(topology: Structure) -> str:
         notes: list[Any] = [edge.error] * (edge.error != FORWARD) + [edge.density] * (
             edge.density != 1
         )
-        notes += [edge.connect] * edge.is_module
+        notes += [edge.connect] * edge.is_module + [f"delay {edge.delay}"] * bool(edge.delay)
         style = "dotted" if edge.residual else "solid" if edge.error == FORWARD else "dashed"
         label = " ".join(map(str, notes))
         lines.append(f'    "{edge.source}" -> "{edge.target}" [label="{label}", style={style}]')

@@ -33,7 +33,7 @@ class Levels:
         reached = {name: np.full(group.size, name in sources) for name, group in groups.items()}
         levels = {name: np.zeros(groups[name].size, int) for name in order}
         arriving: dict[str, list[Edge]] = {name: [] for name in groups}
-        for edge in self._topology.links:
+        for edge in self._topology.present_links:
             arriving[edge.source if back else edge.target].append(edge)
         for sweep in range(1, _MOST_SWEEPS + 1):
             for name in order:

@@ -45,15 +45,26 @@ def select_edge(
     target: str,
     error: str | None,
     residual: bool,
+    delay: int | None,
     everywhere: Iterable[Edge],
 ) -> Edge:
-    """The edge that feeds `error`. If that is None: the only edge, or else the `forward` one."""
-    edges = {edge.error: edge for edge in between if edge.residual == residual}
+    """The edge that feeds `error` after `delay`.
+
+    Where either is None, it is the only one there is, or else `forward` and 0.
+    """
+    name = f"{'residual ' * residual}edge {ends_text(sources, target)}"
+    alike = [edge for edge in between if edge.residual == residual]
+    delays = sorted({edge.delay for edge in [e for e in alike if e.error == error] or alike})
+    if delays and (delay is not None or len(delays) > 1) and (delay or 0) not in delays:
+        has = f"has delay={delays if delays[1:] else delays[0]}"
+        wanted = "; choose one with delay=" if delay is None else f", not delay={delay!r}"
+        raise TopologyError(f"the {name} {has}{wanted}")
+    chosen = min(delays, default=0) if delay is None else delay
+    edges = {edge.error: edge for edge in alike if edge.delay == chosen}
     if error is None and len(edges) == 1:
         return next(iter(edges.values()))
     if (error or FORWARD) in edges:
         return edges[error or FORWARD]
-    name = f"{'residual ' * residual}edge {ends_text(sources, target)}"
     if not edges:
         for edge in () if between else everywhere:
             if edge.others and edge.target == target and {*sources} & {*edge.sources}:

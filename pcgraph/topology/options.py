@@ -218,6 +218,15 @@ def _init(value: Any, what: str) -> str | float:
     return (_init_word if isinstance(value, str) else number(0))(value, what)
 
 
+def _delay(value: Any, what: str) -> int | tuple[int, ...]:
+    """A list stands for an edge with each of its delays."""
+    delays = value if isinstance(value, list | tuple | range) and len(value) else [value]
+    if any(isinstance(each, Deferred) for each in delays):
+        raise TopologyError("a delay cannot depend on the data's shape")
+    first, *others = dict.fromkeys(number(0, limits.DELAY, whole=True)(n, what) for n in delays)
+    return (first, *others) if others else first
+
+
 def _mask(value: Any, what: str) -> Mask:
     if isinstance(value, Mask):
         return value
@@ -241,11 +250,13 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "bias": flag,
         "prior": word("normal", "learned"),
         "field": _field,
+        "before": word("zero", "first"),
         "range": _pair(_real, "[-1, 1]", ordered=True),
         "names": _neuron_names,
     },
     "edge": {
         "error": name,
+        "delay": _delay,
         "density": number(above=0, most=1),
         "keep_sensory": flag,
         "connect": _connect,

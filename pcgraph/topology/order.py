@@ -22,7 +22,7 @@ def distances(
 
     `closed` groups pass nothing on.
     """
-    graph = _graph(topology, (edge for edge in topology.links if edge.source not in closed))
+    graph = _graph(topology, (edge for edge in topology.present_links if edge.source not in closed))
     layers = nx.bfs_layers(nx.reverse_view(graph) if back else graph, list(cue))
     return {name: hops for hops, layer in enumerate(layers) for name in layer}
 
@@ -30,18 +30,18 @@ def distances(
 def sweep_order(
     topology: Structure, cue: Collection[str], closed: Collection[str] = ()
 ) -> list[str]:
-    """The groups that the cue reaches, in topological order of strongly connected components.
+    """What the cue or the past reaches, in topological order of strongly connected components.
 
     Inside a component: by distance from the cue, then sensory groups last, then as declared. The
     cue's own groups come at the end, when there is something to predict their unknown neurons from.
     """
-    hops = distances(topology, cue, closed)
+    hops = distances(topology, [*cue, *(e.target for e in topology.edges if e.delay)], closed)
     declared = {name: index for index, name in enumerate(topology.groups)}
 
     def rank(name: str) -> tuple[bool, int, bool, int]:
         return name in cue, hops[name], topology.groups[name].sensory, declared[name]
 
-    components = nx.condensation(_graph(topology, topology.links))
+    components = nx.condensation(_graph(topology, topology.present_links))
     order = []
     for component in nx.topological_sort(components):
         order += sorted(hops.keys() & components.nodes[component]["members"], key=rank)
@@ -56,7 +56,7 @@ def settling_order(topology: Structure, written: Sequence[str] = ()) -> list[str
     latent = [name for name, group in topology.groups.items() if not group.sensory]
     inputs = topology.groups.keys() - {*latent, topology.label}
     hops = distances(topology, inputs, [topology.label or ""])
-    inner = _graph(topology, topology.links).subgraph(latent)
+    inner = _graph(topology, topology.present_links).subgraph(latent)
     components, declared = nx.condensation(inner), {name: i for i, name in enumerate(latent)}
     order = [name for name in written if name in declared]
     for component in nx.topological_sort(components):
@@ -74,7 +74,8 @@ def closing_edges(topology: Structure, order: Sequence[str]) -> list[Edge]:
     return [
         edge
         for edge in topology.edges
-        if any(
+        if not edge.delay
+        and any(
             source in topology.predicted
             and place.get(source, len(order)) >= place.get(edge.target, len(order))
             for source in edge.sources
@@ -95,7 +96,7 @@ def shortcuts(topology: Structure) -> set[Edge]:
     order = [name for name in sweep_order(topology, cue, [label]) if name not in cue]
     place = {name: index for index, name in enumerate(order)}
     early = {**place, **dict.fromkeys(cue, -1), label: len(order)}
-    inner = [edge for edge in topology.edges if edge.target in place]
+    inner = [edge for edge in topology.edges if edge.target in place and not edge.delay]
     used = {
         edge
         for edge in inner
@@ -107,7 +108,7 @@ def shortcuts(topology: Structure) -> set[Edge]:
 
 def find_cycle(topology: Structure) -> list[str]:
     """The groups along one cycle, with the first repeated at the end; empty if there is none."""
-    graph = _graph(topology, topology.links)
+    graph = _graph(topology, topology.present_links)
     if nx.is_directed_acyclic_graph(graph):
         return []
     cycle = [source for source, _ in nx.find_cycle(graph)]

@@ -13,7 +13,7 @@ from pcgraph.topology.regions import WHOLE, Block, Region, Shape, extent, neuron
 
 FORWARD, BACKWARD, PRIOR = "forward", "backward", "prior"
 
-EdgeKey = tuple[str, str, str, bool, tuple[str, ...]]  # source, target, error, residual, others
+EdgeKey = tuple[str, str, str, bool, tuple[str, ...], int]  # the first fields of an Edge
 Span = int | tuple[int, int]  # for both axes of an image, or down and across
 
 # The options of an edge that only one kind of connection takes.
@@ -35,6 +35,7 @@ class Group:
     field: str | tuple[str, ...] | None = None
     range: tuple[float, float] = (0.0, 1.0)
     top_k: float = 1.0
+    before: str = "zero"  # what a delayed edge reads before the first frame
     names: tuple[str, ...] | None = None  # of its neurons, in order
     deferred_shape: Shape | None = None  # as written, while it depends on the data's shape
 
@@ -67,6 +68,7 @@ class Edge:
     error: str = FORWARD
     residual: bool = False
     others: tuple[str, ...] = ()  # the sources after the first, which only a module can take
+    delay: int = 0  # it reads its sources as they settled so many frames ago
     density: float = 1.0
     connect: str = "dense"
     init: str | float | None = None
@@ -93,7 +95,7 @@ class Edge:
 
     @property
     def key(self) -> EdgeKey:
-        return self.source, self.target, self.error, self.residual, self.others
+        return self.source, self.target, self.error, self.residual, self.others, self.delay
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -108,7 +110,7 @@ class Edge:
 
     @property
     def ends(self) -> str:
-        return ends_text(self.sources, self.target)
+        return ends_text(self.sources, self.target) + f" (delay={self.delay})" * bool(self.delay)
 
     @property
     def name(self) -> str:
@@ -129,7 +131,7 @@ class Edge:
 
     @property
     def skips_diagonal(self) -> bool:
-        return self.target in self.sources and not self.self_loops
+        return self.target in self.sources and not (self.self_loops or self.delay)
 
     def __hash__(self) -> int:
         return hash(self.key)

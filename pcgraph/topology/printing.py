@@ -165,7 +165,7 @@ def _edge_lines(topology: Structure) -> Iterator[str]:
         if left.pop(edge.key, None) is None:
             continue
         options = _edge_options(edge)
-        if edge.blocks != (WHOLE,) or edge.others:
+        if edge.blocks != (WHOLE,) or edge.others or edge.delay:
             apart += [_edge_line("", edge, block, options) for block in edge.blocks]
         elif edge.source == edge.target:
             loops.setdefault(_options_text(options), []).append(edge.source)
@@ -181,7 +181,7 @@ def _edge_lines(topology: Structure) -> Iterator[str]:
         yield f"recurrent {', '.join(_with_stacks(groups, topology.stacks))}{text}"
     yield from apart
     for edge in topology.edges:
-        selector = {} if edge.error == FORWARD else {"error": edge.error}
+        selector = {k: v for k, v in given_options(edge).items() if k in ("error", "delay")}
         for block, density in edge.densities:
             yield _edge_line("tune ", edge, block, selector | {"density": density})
         yield from (_edge_line("prune ", edge, block, selector) for block in edge.pruned)

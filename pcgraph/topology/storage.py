@@ -96,7 +96,8 @@ def biased_errors(topology: Topology) -> list[tuple[str, str]]:
 
 def _bytes(topology: Topology, choices: Iterable[Storage], batch: int, itemsize: int) -> int:
     neurons = sum(group.size for group in topology.groups.values())
-    return sum(choice.bytes for choice in choices) + neurons * batch * _STATES * itemsize
+    past = sum(topology.groups[name].size * delays[-1] for name, delays in topology.delays.items())
+    return sum(choice.bytes for choice in choices) + (neurons * _STATES + past) * batch * itemsize
 
 
 def weights_and_biases(topology: Topology) -> tuple[int, int]:

@@ -107,6 +107,20 @@ class Structure:
         return tuple(link for edge in self.edges for link in edge.per_source)
 
     @cached_property
+    def present_links(self) -> tuple[Edge, ...]:
+        """The links within a frame. No other can close a cycle or carry an error back."""
+        return tuple(link for link in self.links if not link.delay)
+
+    @cached_property
+    def delays(self) -> Mapping[str, list[int]]:
+        """For each group whose past is read, the delays at which it is, in rising order."""
+        delays: dict[str, list[int]] = {}
+        for delay, source in sorted({(link.delay, link.source) for link in self.links}):
+            if delay:
+                delays.setdefault(source, []).append(delay)
+        return delays
+
+    @cached_property
     def _between(self) -> dict[tuple[str, ...], list[Edge]]:
         between: dict[tuple[str, ...], list[Edge]] = {}
         for edge in self.edges:
@@ -119,8 +133,9 @@ class Structure:
         target: str,
         error: str | None = None,
         residual: bool = False,
+        delay: int | None = None,
     ) -> Edge:
-        """`error` chooses among several edges between the groups, and defaults to `forward`.
+        """`error` and `delay` choose among several edges; they default to `forward` and 0.
 
         An edge of several sources is found by their list, or by any one that names no other edge.
         """
@@ -132,7 +147,7 @@ class Structure:
             }
             sources = wider.pop() if len(wider) == 1 else sources
         between = self._between.get((*sources, target), ())
-        return select_edge(between, sources, target, error, residual, self.edges)
+        return select_edge(between, sources, target, error, residual, delay, self.edges)
 
     @cached_property
     def lenders(self) -> Mapping[Edge, Edge]:

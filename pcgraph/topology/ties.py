@@ -8,7 +8,7 @@ from pcgraph.topology.options import PLUGINS
 from pcgraph.topology.parts import Edge
 from pcgraph.topology.regions import Block
 
-_MAY_DIFFER = ("error", "scale", "tied", "norm", "dropout", "where")
+_MAY_DIFFER = ("error", "scale", "tied", "norm", "dropout", "where", "delay")
 _AS_WRITTEN = {"blocks": "slices", "pruned": "prunes", "densities": "density"}
 
 
@@ -20,6 +20,7 @@ def partner(edge: Edge, reverse: Iterable[Edge]) -> Edge:
     if edge.is_module or edge.connect in PLUGINS["connect"]:
         raise TopologyError(f"{what}, but connect={edge.connect} has no transpose")
     weighted = [other for other in reverse if not other.residual]
+    weighted = [other for other in weighted if other.delay == edge.delay] or weighted
     found = [other for other in weighted if other.tied] or weighted
     if len(found) != 1:
         count = "are several edges" if found else "is no edge"
