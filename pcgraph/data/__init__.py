@@ -5,6 +5,8 @@ from pcgraph.data.classes import UNLABELLED, UNSEEN
 from pcgraph.data.dataset import Dataset
 from pcgraph.data.encoding import Encoding
 from pcgraph.data.predictions import write_predictions
+from pcgraph.data.sequences import as_series
+from pcgraph.data.series import Series
 from pcgraph.data.sources import SAMPLE, load, read
 from pcgraph.data.splitting import split
 from pcgraph.data.stream import Stream, as_source
@@ -15,8 +17,10 @@ __all__ = [
     "UNSEEN",
     "Dataset",
     "Encoding",
+    "Series",
     "Stream",
     "as_dataset",
+    "as_series",
     "as_source",
     "load",
     "read",

@@ -48,9 +48,9 @@ def as_dataset(
     if is_frame(parts[0]):
         if len(parts) == 2:
             return _with_labels(parts[0], parts[1], name, choices)
-        return from_columns(_frame_columns(parts[0]), name, choices)
+        return from_columns(frame_columns(parts[0]), name, choices)
     if isinstance(data, Dataset) and data.table and choices.name_columns:
-        columns = {column: _as_column(values) for column, values in data.fields.items()}
+        columns = {column: as_column(values) for column, values in data.fields.items()}
         table = from_columns(columns, data.name, replace(choices, label=label or data.label))
         return replace(table, positions=data.positions, header=data.header, paired=data.paired)
     choices.refuse_for(name)
@@ -119,15 +119,15 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "columns") and hasattr(data, "to_numpy")
 
 
-def _frame_columns(frame: Any) -> dict[str, Any]:
+def frame_columns(frame: Any) -> dict[str, Any]:
     if not len(frame) or not len(frame.columns):
         raise DataError("the data frame holds no items")
     if len({str(column) for column in frame.columns}) < len(frame.columns):
         raise DataError("the data frame has two columns of one name")
-    return {str(column): _as_column(np.asarray(frame[column])) for column in frame.columns}
+    return {str(column): as_column(np.asarray(frame[column])) for column in frame.columns}
 
 
-def _as_column(values: np.ndarray) -> Any:
+def as_column(values: np.ndarray) -> Any:
     """Objects become text, so that they are read as a file's cells are."""
     import pandas
     import pyarrow
@@ -141,7 +141,7 @@ def _as_column(values: np.ndarray) -> Any:
 
 def _with_labels(frame: Any, given: Any, name: str, choices: Choices) -> Dataset:
     """A frame and its labels, which get a name that no other column has."""
-    columns, labels = _frame_columns(frame), as_array(given, name)
+    columns, labels = frame_columns(frame), as_array(given, name)
     if len(frame) != len(labels):
         raise DataError(f"{name} has {len(frame)} rows, but {len(labels)} labels")
     own_names = given.columns if is_frame(given) else [getattr(given, "name", None)]

@@ -43,7 +43,7 @@ from pcgraph.system.numbers import (
 LABEL_NAMES = ("label", "labels", "target", "targets", "class", "y")
 _FEW_ROWS = 10
 
-_ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
+ID = re.compile(r"(?i:index|idx|row|no\.?|#|(.*[ _.])?id)|.*[a-z](Id|ID)")
 _FEW_VALUES = 20
 _RUNNING = "it is a running number"
 
@@ -55,16 +55,17 @@ def from_columns(
     header: bool = True,
     rows: np.ndarray | None = None,
     mark: str | None = None,
+    in_time: bool = False,
 ) -> Dataset:
     """A table of columns that are NumPy arrays, or Arrow arrays of text that is yet to be read.
 
     `rows` numbers the rows for messages. `mark` is the decimal mark if no cell shows it.
+    Rows that are `in_time` have no label unless one is named, and their numbers may well rise.
     """
-    sample = (str(cell) for each in list(written.values())[:100] for cell in np.asarray(each[:100]))
-    mark = decimal_mark(set(sample)) or mark
+    mark = table_mark(written) or mark
     fields, columns = {}, {}
     for name, each in written.items():
-        fields[name], columns[name] = _read(name, each, mark, source, rows)
+        fields[name], columns[name] = read_column(name, each, mark, source, rows)
     for name in list(written)[::-1]:  # a spreadsheet also saves the empty columns around a table
         nameless = UNNAMED.fullmatch(name) if header else name == next(reversed(fields))
         if nameless and len(fields) > 1 and is_empty(fields[name]).all():
@@ -76,10 +77,10 @@ def from_columns(
             del fields[name]
             columns[name] = Column(left_out="it is an index without a heading")
     for name in fields:
-        if chosen.get(name) == "words" or _ID.fullmatch(name):
+        if chosen.get(name) == "words" or ID.fullmatch(name):
             fields[name] = _spelt(fields[name], written[name])
-        columns[name] = _decided(name, fields[name], columns[name], chosen.get(name))
-    label = label or _evident_label(fields, columns, chosen, header)
+        columns[name] = _decided(name, fields[name], columns[name], chosen.get(name), in_time)
+    label = label or (None if in_time else _evident_label(fields, columns, chosen, header))
     if label is not None:
         fields[label], columns[label] = _as_label(fields[label], written[label], columns[label])
 
@@ -90,7 +91,7 @@ def from_columns(
         inputs = counters[-1:]
         columns[inputs[0]] = Column(warning=_may_count_rows(inputs[0]))
     ids = [name for name in guessed if name not in inputs and _mostly_distinct(fields[name])]
-    ids.sort(key=lambda name: not _ID.fullmatch(name))
+    ids.sort(key=lambda name: not ID.fullmatch(name))
     return Dataset(
         fields,
         tuple(inputs),
@@ -102,6 +103,12 @@ def from_columns(
         classed=chosen.get(label or "") == "words",
         columns=columns,
     )
+
+
+def table_mark(written: Mapping[str, Any]) -> str | None:
+    """The decimal mark, if the first cells of a table show it."""
+    sample = (str(cell) for each in list(written.values())[:100] for cell in np.asarray(each[:100]))
+    return decimal_mark(set(sample))
 
 
 def without_copies(table: Dataset, labels: np.ndarray, headings: list[str]) -> Dataset:
@@ -173,7 +180,7 @@ def as_written(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _read(
+def read_column(
     name: str, written: Any, mark: str | None, source: str, rows: np.ndarray | None
 ) -> tuple[np.ndarray, Column]:
     """A column's values and what they are. Anything but clean numbers stays text."""
@@ -185,7 +192,7 @@ def _read(
     if (numbers := plain_numbers(written, mark)) is not None:
         return _narrowed(numbers), NUMBERS
 
-    words, codes = _factorized(written)
+    words, codes = factorized(written)
     values, column = _read_words(words, np.bincount(codes), decimal_mark(words[:1000]) or mark)
     if column.kind in ("words", "booleans"):
         return words[codes], column
@@ -242,7 +249,7 @@ def _doubt(
     return None
 
 
-def _factorized(text: Any) -> tuple[np.ndarray, np.ndarray]:
+def factorized(text: Any) -> tuple[np.ndarray, np.ndarray]:
     """The distinct cells of an Arrow array in order of appearance, and each row's among them."""
     from pyarrow import compute
 
@@ -263,7 +270,9 @@ def _dates(seconds: np.ndarray) -> Column:
     return Column("dates", resolution=next(s for s in (dates.DAY, 60, 1) if not np.any(known % s)))
 
 
-def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) -> Column:
+def _decided(
+    name: str, values: np.ndarray, column: Column, choice: str | None, in_time: bool
+) -> Column:
     """The column as the user chose it, or else with the reason why it is no input, if any."""
     if choice == "ignore":
         return replace(column, left_out="as asked")
@@ -277,11 +286,15 @@ def _decided(name: str, values: np.ndarray, column: Column, choice: str | None) 
         return replace(column, kind="numbers", chosen=True, doubt=doubt)
     if _has_fractions(values) or values.ndim > 1 or column.kind not in ("numbers", "words"):
         return column
-    if _ID.fullmatch(name) and _mostly_distinct(values):
+    if ID.fullmatch(name) and _mostly_distinct(values):
         return replace(column, left_out="it is an id")
     if column.kind == "words":
+        if in_time and (values == values[0]).all():
+            return replace(column, left_out="it never changes")
         return _with_rare_words(name, values, column)
-    return _with_running_numbers(name, values, column) if is_numeric(values) else column
+    if in_time or not is_numeric(values):
+        return column
+    return _with_running_numbers(name, values, column)
 
 
 def _with_rare_words(name: str, values: np.ndarray, column: Column) -> Column:
@@ -343,7 +356,7 @@ def _evident_label(
 ) -> str | None:
     """The one column that is called a label, or else the last if it alone holds classes."""
     names = [name for name in fields if chosen.get(name) != "ignore"]
-    candidates = [name for name in fields if not _ID.fullmatch(name)]
+    candidates = [name for name in fields if not ID.fullmatch(name)]
     if len(candidates) < 2 or not names:
         return None
     coordinates = find_name("x", names) is not None and len(candidates) > 2
@@ -379,7 +392,7 @@ def _spelt(values: np.ndarray, written: Any) -> np.ndarray:
     """Numbers in their own spelling if that is a plain one, so that 007 does not become 7."""
     if isinstance(written, np.ndarray) or not is_numeric(values):
         return values
-    words, codes = _factorized(written)
+    words, codes = factorized(written)
     words[[is_blank(word) for word in words]] = ""
     plain = as_numbers(words) is not None and "e+" not in words[0]  # savetxt writes 1.000e+00
     return as_written(words)[codes] if plain else values

@@ -132,6 +132,12 @@ def _named_fields(train: Dataset, group: "Group") -> tuple[str, ...]:
 def _label_field(train: Dataset, group: str) -> str:
     if train.label is not None:
         return train.label
+    if len(train.fields) == 2 and any(each.kind == "dates" for each in train.columns.values()):
+        raise DataError(
+            f"{train.name} is a time series, which needs a topology with a delay: "
+            "`pcgraph run temporal --data FILE --mode forecast`. "
+            "To learn one column from the other, name it with --label (in Python, label=)"
+        )
     if len(train.fields) == 1:
         raise DataError(f"{train.name} has no labels, which group '{group}' needs")
     raise DataError(

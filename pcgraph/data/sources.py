@@ -82,7 +82,7 @@ def _one_part(parts: Parts, part: str) -> Dataset:
 def _read_parts(source: Source, choices: Choices) -> Parts:
     text, label = SAMPLE if source is None else os.fspath(source), choices.label
     try:
-        path, name = _locate(text)
+        path, name = locate(text)
         if path.name.lower().endswith(tables.SUFFIXES) and path.is_file():
             from pcgraph.data.readers import table
 
@@ -99,7 +99,7 @@ def _read_parts(source: Source, choices: Choices) -> Parts:
         raise DataError(f"cannot read {error.filename or text}: {error.strerror}") from None
 
 
-def _locate(text: str) -> tuple[Path, str]:
+def locate(text: str) -> tuple[Path, str]:
     """Where the data is, and a name by which it can be found again from any folder."""
     path = Path(text).expanduser()
     if text and path.exists():

@@ -7,6 +7,7 @@ import numpy as np
 from pcgraph.data.classes import Classes, are_one_hot, as_numbers
 from pcgraph.data.columns import are_classes
 from pcgraph.data.dataset import Column, Dataset, Rows, is_empty
+from pcgraph.data.series import Series
 from pcgraph.errors import DataError
 
 TEST_SHARE = 0.2
@@ -16,10 +17,12 @@ def split(dataset: Dataset, share: float = TEST_SHARE, seed: int = 0) -> tuple[D
     """(train, test), with `share` of each class, or of each stretch of a real label, for testing.
 
     Every class keeps an item for training, and items without a label are all trained on. The
-    training items are shuffled; the test items keep their order.
+    training items are shuffled; the test items keep their order. A Series is split by time.
     """
     if not 0 < share < 1:
         raise DataError(f"the share of test items must be between 0 and 1, not {share}")
+    if isinstance(dataset, Series):
+        return dataset.split(share)
     if len(dataset) < 2:
         raise DataError(f"{dataset.name} has one item, too few to split into training and test")
     order = np.random.default_rng(seed % 2**64).permutation(len(dataset))

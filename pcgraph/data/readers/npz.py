@@ -18,7 +18,7 @@ Arrays = dict[str, np.ndarray]
 
 def read_parts(path: Path, name: str, label: str | None) -> Parts:
     """Keys such as x_train, x_val and test_labels divide the file, if it has several parts."""
-    arrays = _read_arrays(path)
+    arrays = read_arrays(path)
     named = part_names(arrays)
     fields = {key: named[key].rest or INPUT for key in named}
     keys: dict[str, list[str]] = {}
@@ -42,7 +42,7 @@ def read_parts(path: Path, name: str, label: str | None) -> Parts:
     return parts
 
 
-def _read_arrays(path: Path) -> Arrays:
+def read_arrays(path: Path) -> Arrays:
     size = path.stat().st_size
     check_size(size, path)
     try:

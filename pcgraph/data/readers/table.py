@@ -1,6 +1,7 @@
 """A table file: where the items start in its grid of cells, and what its columns are called."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from pyarrow import array, compute
 from pcgraph.data.choices import Choices
 from pcgraph.data.columns import LABEL_NAMES, from_columns
 from pcgraph.data.dataset import Dataset
+from pcgraph.data.dates import DATE
 from pcgraph.errors import DataError
 from pcgraph.system.garbage import collector_paused
 from pcgraph.system.numbers import BLANK, is_number, is_word, number
@@ -20,7 +22,10 @@ _OUTER_COLUMNS = 500  # so many on each side are enough to tell a header
 
 
 @collector_paused()  # a wide table makes many small objects
-def read_table(path: Path, name: str, choices: Choices) -> Dataset:
+def read_table(
+    path: Path, name: str, choices: Choices, build: Callable[..., Dataset] = from_columns
+) -> Dataset:
+    """`build` makes the items of the columns."""
     grid = _without_comments(_without_blank_rows(read_grid(path)))
     if not len(grid):
         raise DataError(f"{path} holds no items")
@@ -42,7 +47,7 @@ def read_table(path: Path, name: str, choices: Choices) -> Dataset:
     columns = dict(zip(names, body.columns, strict=False))
     # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
     commas = grid.delimiter == ";" and not any("." in cell for row in rows[start:] for cell in row)
-    return from_columns(columns, name, choices, bool(header), body.lines, "," if commas else None)
+    return build(columns, name, choices, bool(header), body.lines, "," if commas else None)
 
 
 def _without_blank_rows(grid: Grid) -> Grid:
@@ -116,7 +121,8 @@ def _is_title(rows: list[Row], usual_width: int, label: str | None) -> bool:
 def _is_header(row: Row, body: list[Row], label: str | None) -> bool:
     """Whether `row` is unlike the rows below it."""
     names = _filled(row)
-    if len(names) > 2 and names == [str(place) for place in range(len(names))]:
+    above_dates = not row[0] and any(DATE.fullmatch(below[0]) for below in body[:1])
+    if (len(names) > 2 or above_dates) and names == [str(place) for place in range(len(names))]:
         return True  # pandas numbers the columns of an array so
     called = {*LABEL_NAMES, str(label or "").casefold()}
     numeric = words = 0
