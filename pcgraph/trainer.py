@@ -9,11 +9,9 @@ from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
 from pcgraph import defaults
 from pcgraph.data import Dataset, Encoding, Stream, as_source
-from pcgraph.data.encoding import Arrays
 from pcgraph.data.provenance import TrainedItems
 from pcgraph.data.statistics import Statistics
 from pcgraph.distributed import Peers
@@ -22,9 +20,11 @@ from pcgraph.learning.augmentation import augmented, image_grids
 from pcgraph.learning.batching import Batches
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
 from pcgraph.learning.hiding import draw_cues, noise
-from pcgraph.learning.history import Callback, Epoch
+from pcgraph.learning.history import Callback, Epoch, EpochFunction
 from pcgraph.learning.learner import Learner
 from pcgraph.learning.settings import TrainSettings
+from pcgraph.learning.tally import Tally
+from pcgraph.learning.torch_optimizer import take_torch_optimizer
 from pcgraph.model.clamps import Clamps, Inputs, read_clamps
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
@@ -42,16 +42,18 @@ OnEpoch = Callable[["Trainer", Epoch], object]
 class Trainer(Learner):
     """Trains `net` by the file's `train` line, which the keywords override.
 
+    `optimizer` may also be a torch optimizer, with a `scheduler` and its `scheduler_every`.
     With `peers`, every process makes the same calls with the same data, and all get one result.
     """
 
     def __init__(self, net: Network, *, peers: Peers | None = None, **settings: Any) -> None:
         if not isinstance(net, Network):
             raise UsageError(f"a trainer needs a Network, not a {type(net).__name__}")
+        torch_optimizer = take_torch_optimizer(net, settings)
         self.net, self.peers, self._keywords = net, peers, settings
         self._shown: dict[str, np.ndarray] = {}  # of the last batch
         resolved = self._resolved()
-        super().__init__(net, TrainSettings(**resolved.train))
+        super().__init__(net, TrainSettings(**resolved.train), torch_optimizer)
         own = net.topology.train
         differs = (
             own.get(key) != resolved.train.get(key) for key in ("settle", "order", "guess_weight")
@@ -62,7 +64,7 @@ class Trainer(Learner):
             self.all_reduce = peers.average
         self.history: list[Epoch] = []
         """The epochs of every fit so far."""
-        self._stopping = False
+        self._stopping = self._in_epoch = False
 
     def fit(
         self,
@@ -85,7 +87,7 @@ class Trainer(Learner):
         if resume and checkpoint is None:
             raise UsageError("resume needs the checkpoint's path, as checkpoint=")
         source = as_source(data if labels is None else (data, labels))
-        hooks = [hook if isinstance(hook, Callback) else _Function(hook) for hook in callbacks]
+        hooks = [hook if isinstance(hook, Callback) else EpochFunction(hook) for hook in callbacks]
         earlier = len(self.history)
         self._stopping = False
 
@@ -107,7 +109,13 @@ class Trainer(Learner):
         for hook in hooks:
             hook.on_start(self, earlier + epochs, batches.count)
         while len(self.history) < earlier + epochs and not self._stopping:
-            self.history.append(self._epoch(batches, hooks, trace))
+            try:
+                self._in_epoch = True
+                self.history.append(self._epoch(batches, hooks, trace))
+            finally:
+                self._in_epoch = False
+            if self._torch_optimizer:
+                self._torch_optimizer.schedule(["epoch"], self.history[-1].energy)
             for hook in hooks:
                 hook.on_epoch(self, self.history[-1])
             if self.peers is not None:
@@ -132,6 +140,34 @@ class Trainer(Learner):
         The result keeps the values and errors of the groups in `read`, or of all. With `peers`,
         it is of this process's part of the batch.
         """
+        result = self._take(self._learn, given, known, trace, record, read)
+        if self._torch_optimizer:  # outside a fit, a step is an epoch of one batch
+            self._torch_optimizer.schedule(["batch"] if self._in_epoch else ["batch", "epoch"])
+        return result
+
+    @in_plain_torch
+    def gradients(
+        self,
+        given: Mapping[str, Any],
+        *,
+        known: Mapping[str, Any] | None = None,
+        trace: bool = False,
+        record: Record = False,
+        read: Iterable[str] | None = None,
+    ) -> Result:
+        """Relax as the next `step` would, set each parameter's `.grad`, and change nothing else."""
+        return self._take(self._gradients, given, known, trace, record, read)
+
+    def _take(
+        self,
+        use: Callable[..., Result],
+        given: Any,
+        known: Any,
+        trace: bool,
+        record: Record,
+        read: Iterable[str] | None,
+    ) -> Result:
+        """Check a batch, move and hide its inputs, and `use` it."""
         topology = self.net.topology
         names = recorded_names(topology, record)
         if read is not None:
@@ -145,7 +181,7 @@ class Trainer(Learner):
         if self.settings.hide:
             clamps = self._hide(clamps, inputs)
         rows = self.peers.deal(clamps.batch) if self.peers else None
-        return self._learn(clamps, inputs, trace, rows, record=names, read=read)
+        return use(clamps, inputs, trace, rows, record=names, read=read)
 
     def _hide(self, clamps: Clamps, inputs: Inputs) -> Clamps:
         """Add to `inputs` what is shown of each item, and what its hidden entries start from."""
@@ -227,7 +263,7 @@ class Trainer(Learner):
     def _epoch(self, batches: Batches, hooks: list[Callback], trace: bool) -> Epoch:
         began = perf_counter()
         epoch = Epoch(len(self.history) + 1)
-        tally = _Tally(self.net, epoch, self.peers)
+        tally = Tally(self.net, self.net.encoding, epoch, self.peers)
         stride = -(-batches.count // _MEASURED_BATCHES)
         for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
             traced = trace and index == batches.count // 2
@@ -249,6 +285,7 @@ class Trainer(Learner):
         """All that decides the weights, and must not change when a fit is resumed."""
         settings = {key: str(value) for key, value in asdict(self.settings).items()}
         engine = {"backend": self.net.backend, "products": self.net.products}
+        settings |= self._torch_optimizer.description() if self._torch_optimizer else {}
         return settings | {"epochs": last_epoch} | engine | self.net.description()
 
     def _snapshot(self, batches: Batches) -> Checkpoint:
@@ -261,48 +298,3 @@ class Trainer(Learner):
         self.net.restore(checkpoint.weights)
         self.load_state(checkpoint.state)
         self.history = checkpoint.history
-
-
-class _Function(Callback):
-    def __init__(self, function: OnEpoch) -> None:
-        self._function = function
-
-    def on_epoch(self, trainer: Trainer, epoch: Epoch) -> None:
-        self._function(trainer, epoch)
-
-
-class _Tally:
-    """Keeps an epoch's energy and accuracy up to date."""
-
-    def __init__(self, net: Network, epoch: Epoch, peers: Peers | None) -> None:
-        self._net, self._epoch, self._peers = net, epoch, peers
-        self._label = net.encoding.label if net.encoding and net.encoding.classes else None
-        if all(edge.target != self._label for edge in net.topology.edges):
-            self._label = None  # nothing predicts it, so there is no guess
-        self._sums = torch.zeros(4, dtype=torch.float64, device="cpu")
-
-    @in_plain_torch
-    def add(self, result: Result, values: Arrays, known: Arrays, shown: Arrays) -> None:
-        """An item counts for the accuracy if it has a label, and none of its input was hidden."""
-        count = len(next(iter(values.values())))
-        rows = self._peers.rows(count) if self._peers else slice(0, count)
-        own = rows.stop - rows.start
-        right = np.zeros(0, bool)
-        if self._label is not None:
-            guesses = result.first_guess(self._label).flatten(1).argmax(dim=1).numpy(force=True)
-            truth = self._net.as_tensor(values[self._label], self._label).reshape(count, -1)
-            right = guesses[:own] == truth[rows].argmax(dim=1).numpy(force=True)
-            masks = [mask for group, mask in shown.items() if group != self._label]
-            masks += [known[self._label]] if self._label in known else []
-            counts = np.ones(count, bool)
-            for mask in masks:
-                counts &= mask.reshape(count, -1).all(axis=1)
-            if self._label in shown:
-                counts &= ~shown[self._label][:, 0]
-            right = right[counts[rows]]
-        energy = float(result.energy[:own].sum(dtype=torch.float64))
-        sums = self._sums.new_tensor([energy, own, int(right.sum()), len(right)])
-        self._sums = self._sums + (self._peers.total(sums) if self._peers else sums)
-        energy, items, hits, labelled = self._sums.tolist()
-        self._epoch.energy = energy / items
-        self._epoch.accuracy = hits / labelled if labelled else None

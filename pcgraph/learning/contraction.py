@@ -1,5 +1,6 @@
 """Keeps the sweeps coming to rest, by weakening the connections that close a cycle."""
 
+from collections.abc import Set
 from functools import cached_property
 
 import numpy as np
@@ -30,7 +31,7 @@ class Cycles:
             sensory if settings.hide or topology.label not in topology.predicted else self._inputs
         )
 
-    def keep_contracting(self, inputs: Inputs) -> None:
+    def keep_contracting(self, inputs: Inputs, frozen: Set[Tensor]) -> None:
         """Let a few items settle for twice as long, and weaken by the share that do not rest."""
         if not self._weakened:
             return
@@ -46,9 +47,9 @@ class Cycles:
             unsettled = 1.0
         lesioned = dict(self._circuit.cuts)
         for edge, onward in self._weakened.items():
-            if not unsettled or edge in lesioned:
-                continue
             predictor = self._circuit.predictors[edge]
+            if not unsettled or edge in lesioned or not frozen.isdisjoint(predictor.weights):
+                continue
             weights = predictor.values()
             weaker = weights * (1 - _MOST_WEAKENING * unsettled)
             predictor.set_values(

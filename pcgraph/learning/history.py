@@ -1,5 +1,6 @@
 """What training reports as it goes, and the hooks through which it does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,3 +41,11 @@ class Callback:
 
     def on_epoch(self, trainer: Any, epoch: Epoch) -> None:
         """Called after each epoch, before its checkpoint."""
+
+
+class EpochFunction(Callback):
+    def __init__(self, function: Callable[[Any, Epoch], object]) -> None:
+        self._function = function
+
+    def on_epoch(self, trainer: Any, epoch: Epoch) -> None:
+        self._function(trainer, epoch)

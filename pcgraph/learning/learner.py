@@ -3,18 +3,20 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pcgraph.errors import DivergenceError
+from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.learning.contraction import Cycles
-from pcgraph.learning.optimizers import Optimizer, buffer
+from pcgraph.learning.grad_buffers import GradBuffers
+from pcgraph.learning.optimizers import Optimizer, buffer, trained_parameters
 from pcgraph.learning.rules import RULES, TrainingStep
-from pcgraph.learning.rules.contrastive import rival_labels
 from pcgraph.learning.schedules import SCHEDULES
 from pcgraph.learning.settings import TrainSettings
+from pcgraph.learning.torch_optimizer import STATE, TorchOptimizer
 from pcgraph.model.circuit import Circuit
 from pcgraph.model.clamps import Clamps, Inputs, refuse_non_finite
 from pcgraph.model.graph import energy_graph
@@ -34,11 +36,12 @@ _BATCHES_BETWEEN_CHECKS = 8
 
 class _PlanKey(NamedTuple):
     clamps: Clamps
-    reject_rise: bool = False
+    purpose: Literal["update", "gradients", "diagnosis"]
+    frozen: frozenset[Tensor]
     trace: bool = False
     record: tuple[str, ...] = ()
     read: tuple[str, ...] | None = None
-    learns: bool = True
+    reject_rise: bool = False
 
 
 class Learner:
@@ -47,10 +50,13 @@ class Learner:
     all_reduce: Callable[[Tensor], Tensor] | None = None
     """Set before the first step of a data-parallel run: from this process's mean to that of all."""
 
-    def __init__(self, circuit: Circuit, settings: TrainSettings) -> None:
-        self.circuit, self._noise = circuit, Noise(circuit)
+    def __init__(
+        self, circuit: Circuit, settings: TrainSettings, torch_optimizer: TorchOptimizer | None
+    ) -> None:
+        self.circuit, self._noise, self._torch_optimizer = circuit, Noise(circuit), torch_optimizer
         self._batches, self._total_batches = 0, 0
-        self._moments: dict[str, Tensor] = {}  # the optimizer's
+        self._moments: dict[str, Tensor] = {}  # the built-in optimizer's
+        self._grads: dict[str, Tensor] = {}
         self._rates: dict[str, Tensor] = {}  # `lr` and `step_size`, which change under a plan
         self._configure(settings)
 
@@ -58,6 +64,7 @@ class Learner:
         topology = self.circuit.topology
         settings.check(topology)
         self.settings, self.step_size, self._plans = settings, settings.step_size, Plans()
+        self._rule = RULES[settings.rule]
         # Noise raises the energy however short the step is, and so does a change of winners.
         jumps = any(group.top_k < 1 for group in topology.groups.values())
         self._descends = settings.solver != "langevin" and not jumps
@@ -71,6 +78,8 @@ class Learner:
     @property
     def lr(self) -> float:
         """The learning rate of the next batch."""
+        if self._torch_optimizer:
+            return self._torch_optimizer.lr
         if self._batches >= self._total_batches:
             return self.settings.lr
         done = self._batches / self._total_batches
@@ -80,36 +89,67 @@ class Learner:
         self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None, **kept: Any
     ) -> Result:
         """From one batch, of which this process relaxes `rows`. `kept` is `record` and `read`."""
+        frozen = self._frozen()
+        if self._torch_optimizer:
+            frozen |= self._torch_optimizer.left_out(list(self.circuit.parameters()))
         if self._cycles and self._batches % _BATCHES_BETWEEN_CHECKS == 0:
-            self._cycles.keep_contracting(inputs)
-        if self.settings.rule == "contrastive":
-            inputs = inputs | rival_labels(self.circuit, inputs, self._batches)
+            self._cycles.keep_contracting(inputs, frozen)
+        clamps, inputs = self._own_part(clamps, inputs, rows)
+        before = self._edge_weights() if trace else {}
+        result = self._relax(_PlanKey(clamps, "update", frozen, trace, **kept), inputs)
+        self._batches += 1
+        if trace:
+            after = self._edge_weights()
+            result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}
+        return result
+
+    def _gradients(
+        self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None, **kept: Any
+    ) -> Result:
+        """As `_learn`, but only each `.grad` changes."""
+        clamps, inputs = self._own_part(clamps, inputs, rows)
+        step_size = self.step_size
+        result = self._relax(_PlanKey(clamps, "gradients", self._frozen(), trace, **kept), inputs)
+        self.step_size = step_size
+        return result
+
+    def _frozen(self) -> frozenset[Tensor]:
+        return frozenset()
+
+    def _own_part(
+        self, clamps: Clamps, inputs: Inputs, rows: slice | None
+    ) -> tuple[Clamps, Inputs]:
+        """Draws are made for the whole batch, so that they do not depend on how it is dealt."""
+        inputs = inputs | self._rule.draw(self.circuit, inputs, self._batches)
         if rows is not None:
             clamps = clamps._replace(batch=rows.stop - rows.start)
             inputs = {key: whole[rows] for key, whole in inputs.items()}
-        clamps, asked = clamps._replace(alike=frozenset()), self.step_size
-        before = self._edge_weights() if trace else {}
+        return clamps._replace(alike=frozenset()), inputs
+
+    def _relax(self, key: _PlanKey, inputs: Inputs) -> Result:
+        """Run the batch, with ever shorter steps, until the rule accepts it."""
+        if key.purpose == "gradients" and self._rule.concurrent:
+            raise UsageError(
+                f"rule {self.settings.rule} moves the weights at each step, so a batch has no "
+                "single gradient, which gradients() and optimizers such as LBFGS need; use rule=il"
+            )
+        asked = self.step_size
         while True:
             lower = self.step_size * _LOWERING
             can_lower = self.settings.relaxes and lower >= self.settings.least_step_size
-            result, reports = self._run(
-                _PlanKey(clamps, can_lower and self._descends, trace, **kept), inputs
-            )
+            key = key._replace(reject_rise=can_lower and self._descends)
+            result, reports = self._run(key, inputs)
             if reports["accepted"][0, 0]:
                 break
             if not reports["finite"][0, 0]:
                 refuse_non_finite(inputs)
             if not can_lower:
                 self.step_size = asked
-                raise self._divergence(clamps, inputs)
+                raise self._divergence(key, inputs)
             self.step_size = lower
         if self.step_size < asked:
             message = "relaxing batch %d raised the energy; step_size is lowered from %.3g to %.3g"
             _log.warning(message, self._batches + 1, asked, self.step_size)
-        self._batches += 1
-        if trace:
-            after = self._edge_weights()
-            result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}
         return result
 
     def _sweeps(self) -> int:
@@ -129,28 +169,46 @@ class Learner:
 
     def _run(self, key: _PlanKey, inputs: Inputs) -> tuple[Result, Mapping[Any, Tensor]]:
         with self.circuit.plans.lock:
-            plan = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(key))
+            layout = self.circuit.check_parameters()
+            plan, optimizer = self._plans.get(layout, key, lambda: self._plan(key))
             self._rates["lr"].fill_(self.lr)
             self._rates["step_size"].fill_(self.step_size)
             self._noise.seek("training", self._batches)
+            follow = None
+            if self._torch_optimizer and key.purpose == "update":
+                again = partial(self._relax, _PlanKey(key.clamps, "gradients", key.frozen), inputs)
+                follow = partial(self._torch_optimizer.follow, optimizer, again)
+            sweeps, concurrent = self._sweeps() - 2 if self._cycles else None, self._rule.concurrent
             try:
-                reports, _, energies, recording = plan.run(
-                    inputs, self._sweeps() - 2 if self._cycles else None
+                reports, _, trace, recording = plan.run(
+                    inputs, sweeps, follow if concurrent else None
                 )
             finally:
-                self.circuit.note_update()
+                if key.purpose == "update":
+                    self.circuit.note_update()
+            if follow and not concurrent:
+                follow()
+            if key.purpose == "gradients" and reports["accepted"][0, 0]:
+                optimizer.fill_grads(copy=True)
         steps = self.settings.steps * self.settings.relaxes
-        return Result(self.circuit.topology, inputs, reports, steps, energies, recording), reports
+        return Result(self.circuit.topology, inputs, reports, steps, trace, recording), reports
 
-    def _plan(self, key: _PlanKey) -> Relaxation:
-        clamps, reject_rise, trace, record, read, learns = key
+    def _plan(self, key: _PlanKey) -> tuple[Relaxation, Any]:
+        """And the optimizer in it, or the `GradBuffers` in its place."""
+        clamps, purpose, frozen, trace, record, read, reject_rise = key
         graph, settings = energy_graph(self.circuit), self.settings
         graph.all_reduce = self.all_reduce
-        if not learns:
+        if purpose == "diagnosis":
             settings = replace(settings, rule="il", steps=settings.steps * settings.relaxes)
         lr, size = (buffer(self._rates, name, 1, self.circuit.like) for name in ("lr", "step_size"))
-        optimizer = Optimizer(settings, graph, self._moments, lr)
-        watched = trace or bool(record)
+        trained, watched = trained_parameters(graph, settings, frozen), trace or bool(record)
+        optimizer: Optimizer | GradBuffers
+        if purpose == "update" and not self._torch_optimizer:
+            optimizer = Optimizer(settings, graph, trained, self._moments, lr)
+        else:
+            concurrent = RULES[settings.rule].concurrent
+            optimizer = GradBuffers(graph, trained, self._grads, concurrent=concurrent)
+            watched |= concurrent
         step = TrainingStep(
             graph, clamps, settings, optimizer, size, self._noise, reject_rise, watched
         )
@@ -160,7 +218,7 @@ class Learner:
             step.settings = replace(
                 settings, cue=tuple(graph.sizes.keys() - graph.topology.predicted)
             )
-        update = RULES["settled il" if settles else settings.rule](step)
+        update = RULES["settled il" if settles else settings.rule].update(step)
         groups, end, loop = graph.topology.groups, update.end, update.loop
         sensory = [name for name, group in groups.items() if group.sensory]
         kept = groups if read is None else read
@@ -169,8 +227,8 @@ class Learner:
             reports["guess", name] = broadcast(guess, groups[name].size)
         accepted = update.finite * update.descended
         reports.update(converged=0.0, finite=update.finite, accepted=accepted)
-        updates = optimizer.updates(update.learned) if learns else {}
-        return Relaxation(
+        updates = {} if purpose == "diagnosis" else optimizer.updates(update.learned)
+        relaxation = Relaxation(
             end,
             clamps.batch,
             reports,
@@ -180,12 +238,14 @@ class Learner:
             record=record,
             path=update.path,
         )
+        return relaxation, optimizer
 
-    def _divergence(self, clamps: Clamps, inputs: Inputs) -> DivergenceError:
+    def _divergence(self, key: _PlanKey, inputs: Inputs) -> DivergenceError:
         """Relax the batch again, without learning, to see where it goes wrong."""
-        trace = self._run(_PlanKey(clamps, trace=True, learns=False), inputs)[0].trace
+        trace = self._run(_PlanKey(key.clamps, "diagnosis", key.frozen, True), inputs)[0].trace
         energy = sum(trace.values(), torch.zeros(1, device=self.circuit.device))
-        step_size, lr = f"step_size (now {self.step_size:g})", f"lr (now {self.settings.lr:g})"
+        rate = self.lr if self._torch_optimizer else self.settings.lr
+        step_size, lr = f"step_size (now {self.step_size:g})", f"lr (now {rate:g})"
         unstable = energy[0] < 1e30 and not energy[-1] <= energy[0]
         remedy = f"{step_size}, or else {lr}" if unstable else lr
         return DivergenceError(
@@ -198,11 +258,17 @@ class Learner:
         """Copies of all that the next batch depends on, besides the weights."""
         progress = [self._batches, self._total_batches, self.step_size]
         moments = {name: t.to("cpu", copy=True) for name, t in self._moments.items()}
-        return {"progress": torch.tensor(progress, dtype=torch.float64), **moments}
+        own = self._torch_optimizer.state() if self._torch_optimizer else moments
+        return {"progress": torch.tensor(progress, dtype=torch.float64), **own}
 
     @in_plain_torch
     def load_state(self, state: Mapping[str, Tensor]) -> None:
+        if (STATE in state) != bool(self._torch_optimizer):
+            raise UsageError("this state is of a trainer with another kind of optimizer")
         batches, total, self.step_size = state["progress"].tolist()
         self._batches, self._total_batches = int(batches), int(total)
-        self._moments = {n: t.detach().clone() for n, t in state.items() if n != "progress"}
+        if self._torch_optimizer:
+            self._torch_optimizer.load_state(state)
+        else:
+            self._moments = {n: t.detach().clone() for n, t in state.items() if n != "progress"}
         self._plans = Plans()

@@ -1,6 +1,6 @@
 """Optimizers, as expressions that the plan fuses into one pass over each weight."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,7 +35,7 @@ def buffer(buffers: dict[str, Tensor], name: str, size: int, like: Tensor) -> No
 
 
 @dataclass
-class _Trained:
+class Trained:
     name: str
     gradients: list[Callable[[State], Value]]  # tied weights have several, which add up
     lr_scale: float = 1.0
@@ -44,15 +44,27 @@ class _Trained:
     limit: float = _LARGEST_WEIGHT
     uses: Value = 1.0  # 0 where a lesion has cut it, so that not even decay or momentum moves it
 
+    def gradient(self, states: Sequence[State]) -> Value:
+        """The mean over `states`."""
+        parts = (gradient(state) for gradient in self.gradients for state in states)
+        return sum(parts, 0.0) / len(states)
 
-def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Trained]:
+    def permitted(self, old: Value, new: Value) -> Value:
+        """What becomes of an optimizer's `new` values."""
+        new = if_less(0.0, self.uses, new, old)
+        return if_less(absolute(new), self.limit, new, old)
+
+
+def trained_parameters(
+    graph: EnergyGraph, settings: TrainSettings, frozen: Collection[Tensor]
+) -> dict[Tensor, Trained]:
     slowed = shortcuts(graph.topology) if settings.shortcut_lr_scale != 1 else ()
-    trained: dict[Tensor, _Trained] = {}
+    trained: dict[Tensor, Trained] = {}
     for term in graph.terms:
         for p in term.predictors:
             for number, weight in enumerate(() if p.edge.residual or p.empty else p.weights):
                 name = f"{p.edge.name}/{number}" if number else p.edge.name
-                first = _Trained(name, [], 0.0, settings.weight_decay, p.lender or p, uses=0.0)
+                first = Trained(name, [], 0.0, settings.weight_decay, p.lender or p, uses=0.0)
                 entry = trained.setdefault(weight, first)
                 entry.gradients.append(partial(gradients.by_weight, term, p, number))
                 entry.uses += graph.uses(p, number)
@@ -60,20 +72,25 @@ def _trained(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, _Train
                 own = usual if p.edge.lr_scale is None else p.edge.lr_scale
                 entry.lr_scale = max(entry.lr_scale, own)
         if term.bias is not None:
-            trained[term.bias] = _Trained(term.label, [partial(gradients.by_bias, term)])
+            trained[term.bias] = Trained(term.label, [partial(gradients.by_bias, term)])
         if term.log_precision is not None:
             name, gradient = f"precision/{term.label}", partial(gradients.by_log_precision, term)
-            trained[term.log_precision] = _Trained(name, [gradient], limit=_LARGEST_LOG_PRECISION)
-    return {tensor: entry for tensor, entry in trained.items() if entry.lr_scale}
+            trained[term.log_precision] = Trained(name, [gradient], limit=_LARGEST_LOG_PRECISION)
+    return {t: entry for t, entry in trained.items() if entry.lr_scale and t not in frozen}
 
 
 class Optimizer:
     """`sgd` and `adam` add the decay to the gradient, unlike `adamw`. Only edges decay."""
 
     def __init__(
-        self, settings: TrainSettings, graph: EnergyGraph, buffers: dict[str, Tensor], lr: Value
+        self,
+        settings: TrainSettings,
+        graph: EnergyGraph,
+        trained: dict[Tensor, Trained],
+        buffers: dict[str, Tensor],
+        lr: Value,
     ) -> None:
-        self._settings, self._lr, self._trained = settings, lr, _trained(graph, settings)
+        self._settings, self._lr, self._trained = settings, lr, trained
         self._adaptive, like = settings.optimizer != "sgd", graph.circuit.like
         moments = ["mean", "square"] if self._adaptive else ["mean"] if settings.momentum else []
         self._leaves: dict[Any, Node] = {}
@@ -114,16 +131,14 @@ class Optimizer:
             old, lr, decay = carry[weight], self._lr * entry.lr_scale, entry.decay
             decoupled = decay if self._settings.optimizer == "adamw" else 0.0
             rate, kept = lr * mean_scale if self._adaptive else lr, 1.0 - lr * decoupled
-            total = sum((gradient(state) for gradient in entry.gradients for state in states), 0.0)
-            direction = total / len(states) + old * (decay - decoupled)
+            direction = entry.gradient(states) + old * (decay - decoupled)
             if self._adaptive:
                 mean = average("mean", weight, direction)
                 square = average("square", weight, direction * direction)
                 direction = mean / (sqrt(square * square_scale) + self._settings.eps)
             elif self._settings.momentum:
                 direction = average("mean", weight, direction)
-            new = if_less(0.0, entry.uses, old * kept - direction * rate, old)
-            keep(weight, if_less(absolute(new), entry.limit, new, old))
+            keep(weight, entry.permitted(old, old * kept - direction * rate))
         return following
 
     def updates(self, carry: Mapping[Any, Value]) -> dict[Node, Value]:

@@ -1,6 +1,6 @@
 """What queries and training share: running the stages, reporting, and naming a failure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -100,8 +100,10 @@ class Relaxation:
             stages = self._retirement.stages
         self._runner, self._finish = Runner(stages, batch, like), len(stages) - 1
 
-    def run(self, inputs: Inputs, steps: int | None = None) -> Relaxed:
-        """`steps` shortens the loop."""
+    def run(
+        self, inputs: Inputs, steps: int | None = None, each_step: Callable[[], None] | None = None
+    ) -> Relaxed:
+        """`steps` shortens the loop. `each_step` is called after each of the loop's steps."""
         history, left = [], self._remaining if steps is None else min(steps, self._remaining)
         recording = self._recording(left * self._traces_loop + len(self._path))
 
@@ -113,10 +115,12 @@ class Relaxation:
         if self._retirement:
             left = self._retirement.run(self._runner, inputs, left)
         while left > 0 and not self._retirement:
-            times = 1 if self._traces_loop else min(left, self._stride)
+            times = 1 if self._traces_loop or each_step else min(left, self._stride)
             reports, left = self._runner.run(1, times, inputs), left - times
             if self._traces_loop:
                 keep(0)
+            if each_step:
+                each_step()
             if "stop" in reports and reports["stop"].all():
                 break
         if self._remaining:

@@ -1,15 +1,17 @@
 """What a rule is given, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from pcgraph.errors import UsageError
+from pcgraph.learning.grad_buffers import GradBuffers
 from pcgraph.learning.optimizers import Optimizer
 from pcgraph.learning.rules.phases import Phases
 from pcgraph.learning.settings import TrainSettings
-from pcgraph.model.clamps import Clamps
+from pcgraph.model.circuit import Circuit
+from pcgraph.model.clamps import Clamps, Inputs
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value
@@ -25,11 +27,11 @@ class TrainingStep:
     graph: EnergyGraph
     clamps: Clamps
     settings: TrainSettings
-    optimizer: Optimizer
+    optimizer: Optimizer | GradBuffers
     step_size: Value
     noise: Noise
     reject_rise: bool  # whether a relaxation that raises the energy is rejected, to be run again
-    trace: bool  # whether every step is looked at, for a trace or a recording
+    trace: bool  # whether Python comes between the steps: to trace, record or run an optimizer
 
     @cached_property
     def clamped(self) -> list[str]:
@@ -86,3 +88,10 @@ class Update:
     descended: Value = 1.0  # 0 if the relaxation is rejected because it raised the energy
     loop: Loop | None = None
     path: Sequence[State] = ()  # the states to trace, if they are not the loop's
+
+
+class Rule(NamedTuple):
+    update: Callable[[TrainingStep], Update]
+    # The random inputs that it needs, given the batch and its number.
+    draw: Callable[[Circuit, Inputs, int], Inputs] = lambda circuit, inputs, number: {}
+    concurrent: bool = False  # whether the weights move at each step of the relaxation
