@@ -66,10 +66,10 @@ def calls(job: Job) -> Figures:
         "generate": partial(net.generate, classes[: items // 100]),
         "complete": partial(net.complete, asked, keep=0.5),
         "denoise": partial(net.denoise, asked, noise=0.2),
-        "picture of answers": lambda: pictures.png(pictures.comparison("", shown, shown)),
-        "picture of classes": lambda: pictures.png(
-            pictures.confusion_matrix("", range(10), labels, labels)
-        ),
+        "picture of answers": lambda: pictures.comparison("", shown, shown).rendered(),
+        "picture of classes": lambda: pictures.confusion_matrix(
+            "", range(10), labels, labels
+        ).rendered(),
         "save": partial(wide.save, folder / "wide.safetensors"),
         "load": partial(Network.load, folder / "wide.safetensors"),
     }

@@ -55,6 +55,10 @@ Backend = Annotated[
 Out = Annotated[
     Path | None, Option(help="A new or empty folder.", show_default="a new one under runs/")
 ]
+Pictures = Annotated[
+    list[str] | None,
+    Option(help="png, svg or pdf; several with commas.", metavar="FORMAT", show_default="png"),
+]
 Target = Annotated[str | None, option(DATA, "Whether numeric labels are classes or numbers.")]
 Items = Annotated[int | None, option(DATA, "Train on a stratified sample of N items.")]
 First = Annotated[bool, option(DATA, "Take the first N items instead of a sample.", "--first")]

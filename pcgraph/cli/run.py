@@ -35,6 +35,7 @@ def run(
     ] = None,
     settings: arguments.Settings = None,
     out: arguments.Out = None,
+    pictures: arguments.Pictures = None,
     as_json: Annotated[
         bool, Option("--json", help="Print the metrics alone on standard output.")
     ] = False,

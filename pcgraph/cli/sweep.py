@@ -41,6 +41,7 @@ def sweep(
     mode: Annotated[str | None, Option(help="The modes to answer, as for run.")] = None,
     settings: arguments.Settings = None,
     out: arguments.Out = None,
+    pictures: arguments.Pictures = None,
     as_json: Annotated[bool, Option("--json", help="Print the rows as JSON.")] = False,
     seed: Annotated[int, Option(help="Of the split, the search and the first trial.")] = 0,
     data: arguments.Data = None,

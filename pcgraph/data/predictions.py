@@ -1,17 +1,12 @@
 """Writing a network's answers as a CSV."""
 
-import csv
-import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pcgraph.data.dataset import Dataset
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+from pcgraph.system.formats import write_csv
 
 
 def write_predictions(
@@ -31,15 +26,4 @@ def write_predictions(
         flat = np.asarray(values).reshape(len(values), -1)
         for number, column in enumerate(flat.T, 1):
             table[heading if flat.shape[1] == 1 else f"{heading}.{number}"] = column
-    cells = [[as_cell(value) for value in column.tolist()] for column in table.values()]
-    with Path(path).open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(as_cell, table))
-        writer.writerows(zip(*cells, strict=True))
-
-
-def as_cell(value: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return value
+    write_csv(Path(path), table)

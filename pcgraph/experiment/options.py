@@ -9,6 +9,7 @@ from pcgraph.data import Dataset
 from pcgraph.errors import UsageError, unknown
 from pcgraph.experiment.devices import pick_device
 from pcgraph.modes import mode_of
+from pcgraph.system.formats import picture_formats
 from pcgraph.topology import Topology, options
 
 Source = str | os.PathLike[str] | Dataset | None
@@ -43,6 +44,7 @@ class RunOptions:
     samples: int | None = None
     lesion: Sequence[str] = ()
     trace: bool = False
+    pictures: str | Sequence[str] = ("png",)
     seed: int | None = None
     device: str = "auto"
     backend: str = "auto"
@@ -52,6 +54,7 @@ class RunOptions:
         for name in (*COLUMN_OPTIONS, "lesion"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        object.__setattr__(self, "pictures", picture_formats(self.pictures))
         if self.first and self.items is None and self.test_items is None:
             raise UsageError("--first has no effect without a number of items, as in --items 100")
         for name in ("items", "test_items", "test_batch", "samples"):

@@ -1,12 +1,9 @@
 """The folder of a run, and the files that are written there."""
 
 import json
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from pcgraph.data import write_predictions
 from pcgraph.experiment.folder import Folder
@@ -14,11 +11,13 @@ from pcgraph.learning.history import Epoch
 from pcgraph.modes.items import Items
 from pcgraph.modes.outcome import Outcome
 from pcgraph.system import files
+from pcgraph.system.formats import write_npz
 from pcgraph.topology import Topology
 
 
 class RunFolder(Folder):
     LOG = "log.jsonl"
+    formats: Sequence[str] = ("png",)  # of the pictures
 
     def __init__(self, path: Path, resumed: bool) -> None:
         super().__init__(path, resumed)
@@ -46,7 +45,8 @@ class RunFolder(Folder):
 
     def write_outcome(self, mode: str, outcome: Outcome, items: Items) -> None:
         self.log.write("mode", mode=mode, metrics=outcome.metrics)
-        _write_arrays(self.path / f"{mode}.npz", outcome.arrays)
+        with files.replacing(self.path / f"{mode}.npz") as partial:
+            write_npz(partial, outcome.arrays)
         if outcome.predictions is not None:
             with files.replacing(self.path / "predictions.csv") as partial:
                 write_predictions(partial, items.need_test(), outcome.predictions)
@@ -55,16 +55,6 @@ class RunFolder(Folder):
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         files.write(self.metrics, f"{json.dumps(metrics, indent=2)}\n".encode())
 
-    def _write_picture(self, name: str, figure: Any) -> None:
-        from pcgraph import pictures
-
-        files.write(self.path / f"{name}.png", pictures.png(figure))
-
-
-def _write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """As `np.savez`, which would take a group named `file` for its own argument."""
-    with files.replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for name, array in arrays.items():
-            plain = array.astype(str) if array.dtype == object else array  # or it would be a pickle
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, plain, allow_pickle=False)
+    def _write_picture(self, name: str, picture: Any) -> None:
+        for suffix in self.formats:
+            picture.save(self.path / f"{name}.{suffix}")

@@ -123,6 +123,7 @@ class Run:
             self.outcomes = dict(self.answers(on_mode))
             return
         _log.addHandler(folder.log)
+        folder.formats = self.options.pictures
         try:
             folder.log.write("resume" if folder.resumed else "start", **self._summary())
             if not folder.checkpoint.exists():  # or a resume that is refused would replace it

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from pcgraph.system.canvas import Picture
 
 PICTURED_ITEMS = 40
 
@@ -17,7 +17,7 @@ PICTURED_ITEMS = 40
 class Outcome:
     arrays: dict[str, np.ndarray]
     metrics: dict[str, Any]
-    draw: Callable[[ModuleType, str], "Figure"]
+    draw: Callable[[ModuleType, str], "Picture"]
     """Takes `pcgraph.pictures` and a title, so that only a picture waits for matplotlib."""
     predictions: np.ndarray | None = None
     """A row for each test item, to be written as predictions.csv."""
@@ -27,7 +27,7 @@ class Outcome:
         """The metrics that are one number each."""
         return {name: value for name, value in self.metrics.items() if isinstance(value, float)}
 
-    def picture(self, mode: str) -> "Figure":
+    def picture(self, mode: str) -> "Picture":
         from pcgraph import pictures
 
         scores = ", ".join(f"{name} {value:.4g}" for name, value in self.headline.items())

@@ -1,17 +1,18 @@
 """Pictures of answers and of training, as matplotlib figures that need no display."""
 
 from pcgraph.pictures.answers import confusion_matrix, fit_to_targets
-from pcgraph.pictures.canvas import png
 from pcgraph.pictures.curves import energy_trace, training_curves, update_sizes
 from pcgraph.pictures.images import comparison, gallery
+from pcgraph.system.canvas import Picture, canvas
 
 __all__ = [
+    "Picture",
+    "canvas",
     "comparison",
     "confusion_matrix",
     "energy_trace",
     "fit_to_targets",
     "gallery",
-    "png",
     "training_curves",
     "update_sizes",
 ]

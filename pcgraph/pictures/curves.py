@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pcgraph.pictures.canvas import canvas, plain
+from pcgraph.system.canvas import Picture, as_array, canvas, plain
 
 if TYPE_CHECKING:
     from pcgraph.learning.history import Epoch
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 _MOST_NAMED_CURVES = 12
 
 
-def training_curves(history: Sequence["Epoch"]) -> Figure:
+def training_curves(history: Sequence["Epoch"]) -> Picture:
     """The energy of each epoch and, where there are classes, the accuracy."""
     numbers = [epoch.number for epoch in history]
     accuracies = {
@@ -24,9 +23,11 @@ def training_curves(history: Sequence["Epoch"]) -> Figure:
         "test": [epoch.test.get("accuracy") for epoch in history],
     }
     scored = {name: values for name, values in accuracies.items() if set(values) != {None}}
-    with canvas("Training", 9 if scored else 5.5, 3.6) as figure:
+    energy = {"energy": [epoch.energy for epoch in history]}
+    columns = {"epoch": numbers, **energy, **{f"{k} accuracy": v for k, v in scored.items()}}
+    with canvas("Training", 9 if scored else 5.5, 3.6, columns) as figure:
         panels = figure.subplots(1, 2 if scored else 1, squeeze=False)[0]
-        _plot(panels[0], numbers, {"energy": [epoch.energy for epoch in history]}, log=True)
+        _plot(panels[0], numbers, energy, log=True)
         panels[0].set(xlabel="epoch", ylabel="energy a sample")
         if scored:
             _plot(panels[1], numbers, scored, log=False)
@@ -35,13 +36,13 @@ def training_curves(history: Sequence["Epoch"]) -> Figure:
     return figure
 
 
-def energy_trace(trace: Mapping[str, ArrayLike]) -> Figure:
+def energy_trace(trace: Mapping[str, ArrayLike]) -> Picture:
     """The energy of each error at each step of one relaxation: a result's `trace`."""
-    steps = max((len(np.asarray(curve)) for curve in trace.values()), default=0)
+    steps = max((len(as_array(curve)) for curve in trace.values()), default=0)
     return _named_curves("Energy of each error", range(steps), trace, "step", "energy a sample")
 
 
-def update_sizes(history: Sequence["Epoch"]) -> Figure:
+def update_sizes(history: Sequence["Epoch"]) -> Picture:
     """The size of each edge's update in the middle batch of each epoch of a traced fit."""
     traced = [epoch for epoch in history if epoch.update_sizes]
     edges = traced[0].update_sizes if traced else {}
@@ -52,8 +53,8 @@ def update_sizes(history: Sequence["Epoch"]) -> Figure:
 
 def _named_curves(
     title: str, x: Sequence[int], curves: Mapping[str, ArrayLike], across: str, up: str
-) -> Figure:
-    with canvas(title, 7.5, 4) as figure:
+) -> Picture:
+    with canvas(title, 7.5, 4, {across: x, **curves}) as figure:
         axes = figure.subplots()
         _plot(axes, x, curves, log=True)
         axes.set(xlabel=across, ylabel=up)
@@ -64,7 +65,7 @@ def _named_curves(
 
 
 def _plot(axes: Axes, x: Sequence[int], curves: Mapping[str, object], *, log: bool) -> None:
-    lines = {name: np.array(np.asarray(curve), dtype=float) for name, curve in curves.items()}
+    lines = {name: as_array(curve).astype(float) for name, curve in curves.items()}
     for name, values in lines.items():
         present = ~np.isnan(values)
         marker = "o" if present.sum() <= 30 else ""

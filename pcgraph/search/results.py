@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from pcgraph.data.predictions import as_cell
 from pcgraph.defaults.resolution import MAIN_OPTIONS
 from pcgraph.search.axes import Axes, Range, Value
 from pcgraph.search.metrics import sign
 from pcgraph.search.trials import Job, Trial
+from pcgraph.system.formats import as_cell
 from pcgraph.topology import Topology
 
 _TOO_DETAILED = ("cue", "order", "least_step_size")
@@ -50,13 +50,14 @@ class Row:
 
     def mean(self, metric: str) -> float | None:
         """None unless every seed ended well: leaving out the failures would bias the mean."""
-        return None if self.failure else fmean(self._values(metric))
+        return None if self.failure else fmean(self.values(metric))
 
     def spread(self, metric: str) -> float | None:
         """The sample standard deviation, of two seeds or more."""
-        return None if self.failure or len(self.trials) < 2 else stdev(self._values(metric))
+        return None if self.failure or len(self.trials) < 2 else stdev(self.values(metric))
 
-    def _values(self, metric: str) -> list[float]:
+    def values(self, metric: str) -> list[float]:
+        """One for each seed."""
         return [trial.metrics[metric] for trial in self.trials]
 
 

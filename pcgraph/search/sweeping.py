@@ -154,10 +154,11 @@ def _conclude(result: Sweep, setup: TrialSetup, topology_at: Callable[..., Topol
     result.best_pct = setup.as_file(topology_at(best.settings), _BEST, remarks)
     if result.folder is None:
         return
-    from pcgraph.pictures import png
     from pcgraph.search import charts
 
     files.write(result.folder / _BEST, result.best_pct.encode())
     if result.axes:
-        files.write(result.folder / "sweep.png", png(charts.sweep_scores(result)))
-        files.write(result.folder / "front.png", png(charts.sweep_front(result)))
+        for name, draw in (("sweep", charts.sweep_scores), ("front", charts.sweep_front)):
+            picture = draw(result)
+            for suffix in setup.asked.pictures:
+                picture.save(result.folder / f"{name}.{suffix}")

@@ -65,7 +65,7 @@ class TrialSetup:
     def identity(self) -> dict[str, Any]:
         """All that a trial's result depends on, besides its topology and its seed."""
         items = [own and TrainedItems.of(own).fingerprint for own in (self.train, self.validation)]
-        apart = ("data", "test_data", "seed", "validate", "params")
+        apart = ("data", "test_data", "seed", "validate", "params", "pictures")
         given = {flag(name): value for name, value in vars(self.asked).items() if name not in apart}
         return {**given, "training or validation items": items}
 

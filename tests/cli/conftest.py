@@ -7,6 +7,7 @@ import pytest
 
 from pcgraph import pictures
 from pcgraph.cli import main
+from pcgraph.experiment.run_folder import RunFolder
 from pcgraph.modes.outcome import Outcome
 from tests.app.samples import BIDIRECTIONAL, FEED_FORWARD, WORDS, stripes
 
@@ -47,7 +48,7 @@ def _skip_rendering(request, monkeypatch):
     if "rendering" not in request.fixturenames:
         monkeypatch.setattr(Outcome, "picture", lambda outcome, mode: None)
         monkeypatch.setattr(pictures, "training_curves", lambda history: None)
-        monkeypatch.setattr(pictures, "png", lambda figure: b"")
+        monkeypatch.setattr(RunFolder, "_write_picture", lambda *_: None)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("pcgraph.modes.outcome.Outcome.picture", lambda outcome, mode: None)
     monkeypatch.setattr("pcgraph.pictures.training_curves", lambda history: None)
-    monkeypatch.setattr("pcgraph.pictures.png", lambda figure: b"")
+    monkeypatch.setattr("pcgraph.experiment.run_folder.RunFolder._write_picture", lambda *_: None)
     (tmp_path / "net.pct").write_text(FEED_FORWARD)
     for name, seed in [("train", 0), ("items", 1)]:
         images, labels = stripes(30, seed)
