@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from pcgraph.errors import ModelFileError, UsageError, unknown
 from pcgraph.model.initial import initial_weights
 from pcgraph.model.lesions import Cut
 from pcgraph.model.parameters import Parameter, Watcher, validate
-from pcgraph.model.predictors import PREDICTORS, Matrix, Predictor
+from pcgraph.model.predictors import PREDICTORS, Matrix, Module, Normalised, Predictor
 from pcgraph.model.predictors.torch_sparse import require_torch_sparse
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.runners import Plans, can_round
@@ -70,9 +71,7 @@ class Circuit(torch.nn.Module):
         self._bias_numbers, self.biases = self._make_vectors(biases)
         self._precision_numbers, self.log_precisions = self._make_vectors(logs)
         if stored is not None:
-            for name, vector in self.vectors().items():
-                if name in stored or not name.startswith("fill/"):  # format 1 has no fills
-                    vector.copy_(_stored(stored, name, len(vector)))
+            self.take(stored)
         self.check_parameters()
 
     def _make_predictors(self, stored: Stored | None) -> dict[Edge, Predictor]:
@@ -84,20 +83,41 @@ class Circuit(torch.nn.Module):
 
         made: dict[Edge, Predictor] = {}
         for edge in (edge for edge in topology.edges if edge not in lenders):
-            made[edge] = predictor = PREDICTORS[choices[edge].kind](edge, topology).to(self.like)
+            kind = choices[edge].kind
+            maker = partial(Module, seed=self.seed) if edge.is_module else PREDICTORS[kind]
+            made[edge] = predictor = maker(edge, topology).to(self.like)
             if isinstance(predictor, Matrix):
                 predictor.connect(self._pattern(predictor, masks[edge]))
-            if edge.residual:
-                continue  # `check_parameters` sets its weights
-            if stored is None:
-                first = initial_weights(topology, edge, predictor.count, self.seed)
-                predictor.set_values(torch.from_numpy(first))
-            else:
-                predictor.set_values(_stored(stored, f"weight/{edge.name}", predictor.count))
+            # `check_parameters` sets the weights of a residual edge.
+            if stored is None and not edge.residual:
+                predictor.initialise(partial(initial_weights, topology, edge, seed=self.seed))
         for edge, lender in lenders.items():
             kind = "tied" if edge.is_matrix else choices[lender].kind
             made[edge] = PREDICTORS[kind](edge, topology, made[lender])
+        for edge in (edge for edge in topology.edges if edge.norm or edge.dropout):
+            made[edge] = Normalised(made[edge], topology).to(self.like)
         return {edge: made[edge] for edge in topology.edges}
+
+    def _saved_as_one_vector(self) -> dict[str, Predictor]:
+        cores = (predictor.core for predictor in self.predictors.values())
+        own = (p for p in cores if not (p.edge.residual or p.edge.is_module or p.lender))
+        return {f"weight/{p.edge.name}": p for p in own}
+
+    def take(self, stored: Stored) -> None:
+        """Copy in what `tensors()` gave, masks aside: all of it or, if any is unfit, none."""
+        edges, vectors = self._saved_as_one_vector(), self.vectors()
+        for name in (name for name in stored if name.startswith("module/") and name not in vectors):
+            raise ModelFileError(f"{_MISMATCH}: the module that is registered has no '{name}'")
+        # Format 1 has no fills.
+        vectors = {n: v for n, v in vectors.items() if n in stored or not n.startswith("fill/")}
+        for name, predictor in edges.items():
+            _check_stored(stored, name, predictor.count)
+        for name, vector in vectors.items():
+            _check_stored(stored, name, len(vector), real=vector.is_floating_point())
+        for name, predictor in edges.items():
+            predictor.set_values(stored[name])
+        for name, vector in vectors.items():
+            vector.copy_(stored[name])
 
     def _pattern(self, matrix: Matrix, keys: Tensor | None) -> Pattern:
         if keys is None:
@@ -137,7 +157,7 @@ class Circuit(torch.nn.Module):
 
     def pattern(self, edge: Edge) -> Pattern:
         """The connections that `edge` has in this network."""
-        matrix = self.predictors[edge]
+        matrix = self.predictors[edge].core
         return matrix.pattern() if isinstance(matrix, Matrix) else self.topology.pattern(edge)
 
     def fills(self) -> dict[str, Tensor]:
@@ -157,10 +177,13 @@ class Circuit(torch.nn.Module):
         return None if number is None else self.log_precisions[number]
 
     def vectors(self) -> dict[str, Tensor]:
-        """Views of the biases, learned precisions and fills, under their names in a saved model."""
+        """Views of the biases, learned precisions, fills and modules, by their saved names."""
         vectors = {f"bias/{g}:{e}": self.biases[i].data for (g, e), i in self._bias_numbers.items()}
         for (group, error), number in self._precision_numbers.items():
             vectors[f"log_precision/{group}:{error}"] = self.log_precisions[number].data
+        for edge, predictor in self.predictors.items():
+            for name, tensor in predictor.module_tensors().items():
+                vectors[f"module/{edge.name}/{name}"] = tensor.view(-1)
         return vectors | {f"fill/{group}": fill for group, fill in self.fills().items()}
 
     def check_parameters(self) -> Hashable:
@@ -175,8 +198,8 @@ class Circuit(torch.nn.Module):
             self._watcher = Watcher(self)
         if self._watcher.edited():
             for edge, predictor in self.predictors.items():
-                for weight in predictor.parameters():
-                    predictor.zero_pruned(weight.data)
+                for weight in predictor.core.parameters():
+                    predictor.core.zero_pruned(weight.data)
                 if edge.residual:
                     predictor.set_values(self.like.new_ones(predictor.count))
             self.note_update()
@@ -189,8 +212,9 @@ class Circuit(torch.nn.Module):
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = {
-            f"edges.{number}.{name}": shape
-            for number, predictor in enumerate(self.predictors.values())
+            f"edges.{path}.{name}": shape
+            for path, predictor in self.edges.named_modules()
+            if isinstance(predictor, Predictor)
             for name, shape in predictor.shapes.items()
         }
         lists = {"biases": self._bias_numbers, "log_precisions": self._precision_numbers}
@@ -213,7 +237,7 @@ class Circuit(torch.nn.Module):
     def get_weight(self, source: str, target: str, error: str | None = None) -> Tensor:
         """A dense copy, `[target, source]`, however it is stored. Of a convolution, the kernel."""
         self.check_parameters()
-        return self.predictors[self.topology.edge(source, target, error)].get_weight()
+        return self.predictors[self.topology.edge(source, target, error)].core.get_weight()
 
     @in_plain_torch
     def set_weight(self, source: str, target: str, weight: Any, error: str | None = None) -> None:
@@ -221,8 +245,15 @@ class Circuit(torch.nn.Module):
         shape = self.get_weight(source, target, error).shape
         edge = self.topology.edge(source, target, error)
         what = f"the weight of {source} -> {target}{', [target, source],' * edge.is_matrix}"
-        self.predictors[edge].set_weight(self._checked(weight, shape, what))
+        self.predictors[edge].core.set_weight(self._checked(weight, shape, what))
         self.note_update()
+
+    def get_module(self, source: Any, target: str, error: str | None = None) -> torch.nn.Module:
+        """The very module of an edge. `source` is a group, or a list of them."""
+        predictor = self.predictors[self.topology.edge(source, target, error)].core
+        if not isinstance(predictor, Module):
+            raise UsageError(f"{predictor.edge.name} is no module; use get_weight")
+        return predictor.module
 
     @in_plain_torch
     def get_bias(self, group: str, error: str | None = None) -> Tensor:
@@ -280,22 +311,21 @@ class Circuit(torch.nn.Module):
         """Copies of the weights, biases and masks, which are the same on every backend."""
         self.check_parameters()
         tensors = self.vectors()
-        for edge, predictor in self.predictors.items():
-            if not (edge.residual or predictor.lender):
-                tensors[f"weight/{edge.name}"] = predictor.values()
+        tensors |= {name: each.values() for name, each in self._saved_as_one_vector().items()}
+        for edge, predictor in ((edge, each.core) for edge, each in self.predictors.items()):
             if isinstance(predictor, Matrix) and predictor.drawn and not predictor.lender:
                 tensors[f"mask/{edge.name}"] = torch.from_numpy(predictor.keys())
         # Made anew, since an empty tensor from NumPy has a stride of 0, which a copy would keep.
         return {name: torch.empty(len(t), dtype=t.dtype).copy_(t) for name, t in tensors.items()}
 
 
-def _stored(stored: Stored, name: str, count: int) -> Tensor:
+def _check_stored(stored: Stored, name: str, count: int, *, real: bool = True) -> None:
     if name not in stored:
         raise ModelFileError(f"{_MISMATCH}: it has no '{name}'")
-    if stored[name].shape != (count,) or not stored[name].is_floating_point():
+    if stored[name].shape != (count,) or stored[name].is_floating_point() != real:
         found = f"{stored[name].dtype} of shape {list(stored[name].shape)}"
-        raise ModelFileError(f"{_MISMATCH}: '{name}' is {found}, not {count} real numbers")
-    return stored[name]
+        wanted = f"{count} {'real' if real else 'whole'} numbers"
+        raise ModelFileError(f"{_MISMATCH}: '{name}' is {found}, not {wanted}")
 
 
 def _check(seed: int, dtype: torch.dtype, backend: str, products: str) -> None:

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from pcgraph.model.activations import ACTIVATIONS, Activation, top_k
 from pcgraph.model.circuit import Circuit
+from pcgraph.model.draws import Draws
 from pcgraph.model.lesions import Lesioned
 from pcgraph.model.losses import LOSSES, Activated, Loss
 from pcgraph.model.plugins import PluginLoss, plugin_activation
 from pcgraph.model.predictors import Predictor
-from pcgraph.model.products import Operands, Products
+from pcgraph.model.products import InTraining, Operands, Products
 from pcgraph.plan.nodes import (
     Node,
     Value,
@@ -57,6 +58,7 @@ class EnergyGraph:
     activations: Mapping[str, Activation]
     # In a data-parallel run: turns this process's batch mean into that of the whole batch.
     all_reduce: Callable[[Tensor], Tensor] | None = None
+    draws: Draws | None = None  # only in training
 
     def __post_init__(self) -> None:
         self.topology = self.circuit.topology
@@ -92,12 +94,14 @@ class EnergyGraph:
     def products(self) -> Products:
         """The edges' products, before any rewrite for speed."""
         cuts, like = self.circuit.cuts, self.circuit.like
-        return Lesioned(Products(), self.topology, cuts, like) if cuts else Products()
+        products = InTraining(Products(), self.draws) if self.draws else Products()
+        return Lesioned(products, self.topology, cuts, like) if cuts else products
 
     def uses(self, p: Predictor, weight: int) -> Value:
         """0 at the entries of a weight that `p` does not use, because they are lesioned."""
         if p.edge not in dict(self.circuit.cuts):
             return 1.0
+        p = p.core if weight < len(p.core.weights) else p
         ones = Operands(tuple(self.weights[w] for w in p.weights), (1.0,) * len(p.sources))
         uses = self.products().by_weight(p, ones, 1.0, weight)
         return absolute(uses) if p.linear else float(not is_zero(uses))

@@ -64,3 +64,7 @@ class Lesioned(Rewrite):
     def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
         parts = self._each(p, at)
         return sum((self.inner.by_weight(p, own, dE_dmu * to, weight) for to, _, own in parts), 0.0)
+
+    def move_buffers(self, p: Predictor, at: Operands, allowed: Value) -> Value:
+        """Like its weights, the statistics of an edge that is cut stay for when it is back."""
+        return 0.0 if p.edge in self._parts else self.inner.move_buffers(p, at, allowed)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pcgraph.model.draws import Draws
 from pcgraph.model.predictors import Predictor
 from pcgraph.plan.nodes import Node, Value, broadcast, is_zero
 
@@ -44,6 +45,10 @@ class Products:
         dE_dmu = broadcast(dE_dmu, p.target.size)
         return p.by_weight(at.weights, _rows(p, at), dE_dmu, weight) * p.edge.scale
 
+    def move_buffers(self, p: Predictor, at: Operands, allowed: Value) -> Value:
+        """A node that moves the edge's running statistics towards those of this batch."""
+        return 0.0 if p.linear else p.move_buffers(at.weights, _rows(p, at), allowed)
+
 
 def _is_silent(p: Predictor, at: Operands) -> bool:
     return p.empty or (p.linear and all(map(is_zero, at.activities)))
@@ -71,6 +76,9 @@ class Rewrite(Products):
     def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
         return self.inner.by_weight(p, at, dE_dmu, weight)
 
+    def move_buffers(self, p: Predictor, at: Operands, allowed: Value) -> Value:
+        return self.inner.move_buffers(p, at, allowed)
+
 
 @dataclass
 class Precomputed(Rewrite):
@@ -82,3 +90,25 @@ class Precomputed(Rewrite):
         if (p, source) in self.known:
             return self.known[p, source]
         return self.inner.by_activity(p, at, dE_dmu, source)
+
+
+@dataclass
+class InTraining(Rewrite):
+    """Dropout drops, and a batch norm measures its batch."""
+
+    draws: Draws
+
+    def predict(self, p: Predictor, at: Operands) -> Value:
+        return self.inner.predict(p.in_training(self.draws), at)
+
+    def predict_change(self, p: Predictor, change: Operands) -> Value:
+        return self.predict(p, change)
+
+    def by_activity(self, p: Predictor, at: Operands, dE_dmu: Value, source: int) -> Value:
+        return self.inner.by_activity(p.in_training(self.draws), at, dE_dmu, source)
+
+    def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
+        return self.inner.by_weight(p.in_training(self.draws), at, dE_dmu, weight)
+
+    def move_buffers(self, p: Predictor, at: Operands, allowed: Value) -> Value:
+        return self.inner.move_buffers(p.in_training(self.draws), at, allowed)

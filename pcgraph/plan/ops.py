@@ -73,6 +73,13 @@ def _known_choice(left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return then if then == otherwise else None
 
 
+def _known_difference(a: Any, b: Any) -> Any:
+    """`(e + mu) - mu` is `e`. Computed, it would lose an error that is small beside `mu`."""
+    if getattr(a, "op", None) is ADD and b is a.args[1]:
+        return a.args[0]
+    return 0.0 if a is b else None if b else a
+
+
 def _zero_stays(x: Any) -> float | None:
     return 0.0 if x == 0 else None
 
@@ -93,7 +100,7 @@ VARIABLE = Op("variable", Kind.LEAF, lambda extent: extent)  # changes with each
 SAMPLE_WEIGHT = Op("sample_weight", Kind.LEAF, lambda _: each(1))
 
 ADD = _elementwise("add", torch.add, lambda a, b: a if b == 0 else None)
-SUBTRACT = _elementwise("subtract", torch.sub, lambda a, b: 0.0 if a is b else None if b else a)
+SUBTRACT = _elementwise("subtract", torch.sub, _known_difference)
 MULTIPLY = _elementwise("multiply", torch.mul, lambda a, b: a if b == 1 else _zero_stays(b))
 DIVIDE = _elementwise("divide", torch.div, lambda a, _: _zero_stays(a))
 MAXIMUM = _elementwise("maximum", torch.maximum, _on_numbers(max))
@@ -142,4 +149,6 @@ SPREAD = Op("spread", Kind.OTHER, lambda how, *_: each(math.prod(how.fine)),
     images.spread, lambda how: _images(how.coarse, how.coarse))
 
 CALL = Op("call", Kind.OTHER, lambda how, *_: how.result, lambda how, *args: how.function(*args))
+# A call that gives any Python object. Only calls read it, and each stage makes its own.
+OBJECT = Op("object", Kind.OTHER, lambda *_: shared(1), lambda function, *args: function(*args))
 # fmt: on

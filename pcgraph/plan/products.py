@@ -84,3 +84,8 @@ def call(function: Callable[..., Tensor], *args: Value, size: int, batched: bool
     It must neither change its operands nor keep them.
     """
     return node_for(ops.CALL, *args, detail=ops.Call(function, ops.Extent(size, batched)))
+
+
+def call_for_object(function: Callable[..., object], *args: Value) -> Node:
+    """As `call`, for a result that is no array. Only calls can read it."""
+    return node_for(ops.OBJECT, *args, detail=function)

@@ -1,6 +1,6 @@
 """A program is what a run computes: a start, a step that repeats, and a finish."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -118,9 +118,9 @@ def assemble(
     if any(variable.destination is not variable for variable in loop.next):
         early += finish.results  # the loop overwrites stored tensors, so read them all before it
     start.nodes = [node for node in _ancestors(early) if not node.varying]
-    done = set(start.nodes)
+    done = {node for node in start.nodes if node.op is not ops.OBJECT}
     for stage in (step, finish):
-        stage.nodes = [node for node in _ancestors(stage.results) if node not in done]
+        stage.nodes = _ancestors(stage.results, done)
     return [start, step, finish]
 
 
@@ -151,12 +151,13 @@ def _stage(
     return Stage(assignments, rows, repeats)
 
 
-def _ancestors(results: Iterable[Node]) -> list[Node]:
-    """All that `results` depend on, in the order in which the equations made it."""
-    found, waiting = set(results), list(results)
+def _ancestors(results: Iterable[Node], done: Container[Node] = ()) -> list[Node]:
+    """All that `results` need besides what is `done`, in the order in which it was made."""
+    waiting = [node for node in results if node not in done]
+    found = set(waiting)
     while waiting:
         for node in nodes_in(waiting.pop().args):
-            if node not in found:
+            if node not in found and node not in done:
                 found.add(node)
                 waiting.append(node)
     computed = (node for node in found if node.op not in (ops.STORED, ops.VARIABLE))

@@ -46,6 +46,10 @@ class Delayed(Rewrite):
     def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
         return self.inner.by_weight(p, self.operands.get(p, at), dE_dmu, weight)
 
+    def move_buffers(self, p: Predictor, at: Operands, allowed: Value) -> Value:
+        products = self.then if p in self.operands else self.inner
+        return products.move_buffers(p, self.operands.get(p, at), allowed)
+
 
 def sweep(start: Start, settings: SolverSettings) -> Solver:
     """A query settles as the network did in training."""

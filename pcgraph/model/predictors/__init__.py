@@ -4,6 +4,8 @@ from pcgraph.model.predictors.conv import Conv
 from pcgraph.model.predictors.dense import Dense
 from pcgraph.model.predictors.identity import Identity
 from pcgraph.model.predictors.matrix import Matrix
+from pcgraph.model.predictors.module import Module
+from pcgraph.model.predictors.normalised import Normalised
 from pcgraph.model.predictors.plugin import Plugin
 from pcgraph.model.predictors.predictor import Predictor
 from pcgraph.model.predictors.sparse import Sparse
@@ -20,4 +22,4 @@ PREDICTORS: dict[str, type[Predictor]] = {
     "own": Plugin,
 }
 
-__all__ = ["PREDICTORS", "Matrix", "Predictor"]
+__all__ = ["PREDICTORS", "Matrix", "Module", "Normalised", "Predictor"]

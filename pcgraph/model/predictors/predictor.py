@@ -1,15 +1,18 @@
 """What the engine asks of an edge."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy
 from math import prod
 from operator import attrgetter
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pcgraph.errors import UsageError
+from pcgraph.model.draws import Draws as Draws
 from pcgraph.model.parameters import Parameter
 from pcgraph.plan.nodes import Node, Value
 from pcgraph.topology import Edge, Topology
@@ -28,11 +31,12 @@ class Predictor(torch.nn.Module, ABC):
     weight: Parameter
     lender: "Predictor | None" = None
     linear = True  # in the activities
+    draws = False  # whether it uses random numbers
 
     def __init__(self, edge: Edge, topology: Topology, lender: "Predictor | None" = None) -> None:
         super().__init__()
         self.edge, self.target = edge, topology.groups[edge.target]
-        self.sources = tuple(topology.groups[name] for name in [edge.source])
+        self.sources = tuple(topology.groups[name] for name in edge.sources)
         self.shapes: dict[str, tuple[int, ...]] = {}  # of its own weights, by name
         vars(self)["lender"] = lender  # not as a submodule, which would list the weights twice
 
@@ -72,6 +76,27 @@ class Predictor(torch.nn.Module, ABC):
         """`W` as a dense `[target, source]`."""
         return None
 
+    # What only modules, norms and dropout need.
+
+    @property
+    def core(self) -> "Predictor":
+        """The edge without its norm and its dropout."""
+        return self
+
+    def in_training(self, draws: Draws) -> Self:
+        return self
+
+    def move_buffers(self, weights: Nodes, activities: Nodes, allowed: Value) -> Value:
+        """A node that updates running statistics, if `allowed` is 1."""
+        return 0.0
+
+    def module_tensors(self) -> dict[str, Tensor]:
+        """The parameters and buffers that are saved by name."""
+        return {}
+
+    def decays(self, weight: int) -> bool:
+        return True
+
     def _variant(self, **changes: Any) -> Self:
         """A view for one plan, with the same weights and some other attributes."""
         variant = copy(self)
@@ -97,12 +122,16 @@ class Predictor(torch.nn.Module, ABC):
 
     def values(self) -> Tensor:
         """All weights as one vector, which is how they are drawn and saved."""
-        return torch.cat([weight.data.flatten() for weight in self.weights])
+        return torch.cat([weight.data.flatten() for weight in self.weights] or [torch.empty(0)])
 
     def set_values(self, values: Tensor) -> None:
         parts = values.split([weight.numel() for weight in self.weights])
         for weight, part in zip(self.weights, parts, strict=True):
             weight.data.copy_(part.view(weight.shape))
+
+    def initialise(self, draw: Callable[[int], np.ndarray]) -> None:
+        """`draw(count)` gives the first weights that the edge's `init` asks for."""
+        self.set_values(torch.from_numpy(draw(self.count)))
 
     def get_weight(self) -> Tensor:
         """A copy of the weights, laid out as a user reads and writes them."""

@@ -56,3 +56,6 @@ class Bfloat16(Rewrite):
 
     def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
         return self.inner.by_weight(self._anchored(p), at, dE_dmu, weight)
+
+    def move_buffers(self, p: Predictor, at: Operands, allowed: Value) -> Value:
+        return self.inner.move_buffers(self._anchored(p), at, allowed)

@@ -268,7 +268,7 @@ class Calls:
     def call_and_keep(self, node: Node, target: Buffer, *sources: Buffer) -> None:
         """As `call`, for a result that only other Python calls read."""
         function, kept = self._python(node, sources), self.buffers.kept
-        kept[node] = None
+        kept.setdefault(node)
         self.tape.interrupt(lambda: kept.update({node: function()}))
 
     def call(self, node: Node, target: Buffer, *sources: Buffer) -> None:
@@ -298,4 +298,5 @@ FORMS: dict[ops.Op, Callable[..., None]] = {
     ops.SPARSE_OUTER: Calls.sparse_outer,
     ops.TAKE: Calls.take,
     ops.CALL: Calls.call,
+    ops.OBJECT: Calls.call_and_keep,
 }

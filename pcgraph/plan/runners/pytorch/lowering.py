@@ -27,7 +27,7 @@ from pcgraph.plan.runners.pytorch.calls import Call, Memory, Target, constant, c
 
 _SCALAR = ops.shared(1)
 _NO_ARRAY = ops.shared(0)  # the extent of a result that is not an array of the network's type
-_UNTRACEABLE = ops.CALL, ops.SPARSE_PRODUCT, ops.SPARSE_OUTER
+_UNTRACEABLE = ops.CALL, ops.OBJECT, ops.SPARSE_PRODUCT, ops.SPARSE_OUTER
 _TAKE_A_BIAS = matrices.by_onednn, functional.linear
 _JOINED: dict[Any, Any] = {torch.mul: torch.addcmul, torch.div: torch.addcdiv}
 # A factor is carried only within this ratio of 1, so that a product of two still fits float32.
@@ -165,6 +165,8 @@ class Lowering:
             form = partial(_conformed, form, target.shape(node.extent), target.like)
         if target.compiles and op in _UNTRACEABLE:
             form = torch.compiler.disable(form)
+        if op is ops.OBJECT:
+            return self._call(form, *args)
         if op is ops.BFLOAT16 and not target.has_bfloat16:  # the same rounding, kept in float32
             return self._call(Tensor.float, self._call(form, *args))
         memory = Memory.SHARED if op in (ops.CALL, ops.FILTERS) else Memory.NEW
