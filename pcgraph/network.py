@@ -18,7 +18,6 @@ from pcgraph.defaults import format1
 from pcgraph.errors import ModelFileError, UsageError
 from pcgraph.language import parse
 from pcgraph.model import container
-from pcgraph.model.circuit import Circuit
 from pcgraph.tasks import Tasks
 from pcgraph.topology import Decision, Topology
 from pcgraph.topology.options import number
@@ -95,15 +94,9 @@ class Network(Tasks):
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """Take back the weights that `tensors()` gave: all of them or, if any is unfit, none."""
         for name, own in self.tensors().items():
-            if not own.is_floating_point() and not own.equal(tensors.get(name, own[:0])):
+            if name.startswith("mask/") and not own.equal(tensors.get(name, own[:0])):
                 raise ModelFileError(f"the saved '{name}' is not this network's")
-        saved = Circuit(
-            self.topology, seed=self.seed, dtype=self.dtype, backend=self.backend, stored=tensors
-        )
-        for edge, predictor in self.predictors.items():
-            predictor.set_values(saved.predictors[edge].values())
-        for own, value in zip(self.vectors().values(), saved.vectors().values(), strict=True):
-            own.copy_(value)
+        self.take(tensors)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. If that fails, a file that was at `path` stays as it was."""

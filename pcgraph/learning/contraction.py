@@ -47,7 +47,7 @@ class Cycles:
             unsettled = 1.0
         lesioned = dict(self._circuit.cuts)
         for edge, onward in self._weakened.items():
-            predictor = self._circuit.predictors[edge]
+            predictor = self._circuit.predictors[edge].core
             if not unsettled or edge in lesioned or not frozen.isdisjoint(predictor.weights):
                 continue
             weights = predictor.values()

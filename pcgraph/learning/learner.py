@@ -19,6 +19,7 @@ from pcgraph.learning.settings import TrainSettings
 from pcgraph.learning.torch_optimizer import STATE, TorchOptimizer
 from pcgraph.model.circuit import Circuit
 from pcgraph.model.clamps import Clamps, Inputs, refuse_non_finite
+from pcgraph.model.draws import Draws, draw
 from pcgraph.model.graph import energy_graph
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
@@ -98,6 +99,9 @@ class Learner:
         before = self._edge_weights() if trace else {}
         result = self._relax(_PlanKey(clamps, "update", frozen, trace, **kept), inputs)
         self._batches += 1
+        for each in self.circuit.edges.buffers() if self.all_reduce else ():
+            if self.all_reduce and each.is_floating_point():  # each process measured its own part
+                each.copy_(self.all_reduce(each.flatten()).view(each.shape))
         if trace:
             after = self._edge_weights()
             result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}
@@ -121,6 +125,9 @@ class Learner:
     ) -> tuple[Clamps, Inputs]:
         """Draws are made for the whole batch, so that they do not depend on how it is dealt."""
         inputs = inputs | self._rule.draw(self.circuit, inputs, self._batches)
+        if random := [(p.edge, p.sources) for p in self.circuit.predictors.values() if p.draws]:
+            like, seed = self.circuit.like, self.circuit.seed
+            inputs |= draw(random, clamps.batch, like, seed, self._batches)
         if rows is not None:
             clamps = clamps._replace(batch=rows.stop - rows.start)
             inputs = {key: whole[rows] for key, whole in inputs.items()}
@@ -197,7 +204,7 @@ class Learner:
         """And the optimizer in it, or the `GradBuffers` in its place."""
         clamps, purpose, frozen, trace, record, read, reject_rise = key
         graph, settings = energy_graph(self.circuit), self.settings
-        graph.all_reduce = self.all_reduce
+        graph.all_reduce, graph.draws = self.all_reduce, Draws()
         if purpose == "diagnosis":
             settings = replace(settings, rule="il", steps=settings.steps * settings.relaxes)
         lr, size = (buffer(self._rates, name, 1, self.circuit.like) for name in ("lr", "step_size"))
@@ -228,6 +235,9 @@ class Learner:
         accepted = update.finite * update.descended
         reports.update(converged=0.0, finite=update.finite, accepted=accepted)
         updates = {} if purpose == "diagnosis" else optimizer.updates(update.learned)
+        for p in self.circuit.predictors.values() if purpose == "update" else ():
+            if moved := end.products.move_buffers(p, end.operands(p), accepted):
+                reports["moved", p.edge.name] = moved  # what nothing reads would not be run
         relaxation = Relaxation(
             end,
             clamps.batch,

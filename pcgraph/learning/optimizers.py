@@ -64,7 +64,9 @@ def trained_parameters(
         for p in term.predictors:
             for number, weight in enumerate(() if p.edge.residual or p.empty else p.weights):
                 name = f"{p.edge.name}/{number}" if number else p.edge.name
-                first = Trained(name, [], 0.0, settings.weight_decay, p.lender or p, uses=0.0)
+                owner = (p.core.lender or p.core) if number < len(p.core.weights) else None
+                decay = settings.weight_decay * p.decays(number)
+                first = Trained(name, [], 0.0, decay, owner, uses=0.0)
                 entry = trained.setdefault(weight, first)
                 entry.gradients.append(partial(gradients.by_weight, term, p, number))
                 entry.uses += graph.uses(p, number)

@@ -33,7 +33,8 @@ def draw(
     inputs = {}
     for edge, sources in edges:
         seeds = generator(seed, "draws", edge.name, number)
-        inputs[_key("seed", edge, edge.target)] = like.new_full([batch, 1], seeds.integers(_SEEDS))
+        own = int(seeds.integers(_SEEDS))
+        inputs[_key("seed", edge, edge.target)] = like.new_full([batch, 1], own)
         random = torch.Generator(like.device).manual_seed(int(seeds.integers(2**62)))
         for source in sources if edge.dropout else ():
             chances = like.new_empty(batch, source.size).uniform_(generator=random)

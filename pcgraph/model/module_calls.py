@@ -38,6 +38,10 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def _of_a_batch(shape: Sequence[int]) -> str:
+    return f"[{', '.join(map(str, ('batch', *shape)))}]"
+
+
 @dataclass(frozen=True)
 class _Method:
     """Unlike a bound method, it equals that of an equal owner, so the plan runs the two once."""
@@ -72,10 +76,9 @@ class ModuleCalls:
         """Make the module, and try it on two items. `shapes` are the sources' and the target's."""
         *sources, target = shapes
         where = f"{edge.where}: " * bool(edge.where) + f"the module of {edge.name}"
-        given = " and ".join(str(["batch", *shape]).replace("'", "") for shape in sources)
-        with _seeded(
-            int(generator(seed, "module", edge.name).integers(2**62)), torch.device("cpu")
-        ):
+        given = " and ".join(map(_of_a_batch, sources))
+        own_seed = int(generator(seed, "module", edge.name).integers(2**62))
+        with _seeded(own_seed, torch.device("cpu")):
             try:
                 module = factory(list(sources), target, **options)
                 if not isinstance(module, torch.nn.Module):
@@ -87,9 +90,9 @@ class ModuleCalls:
         if not isinstance(output, Tensor):
             raise TopologyError(f"{where} must give a tensor, not a {type(output).__name__}")
         if output.shape != (2, *target):
-            rows = ["batch" if len(output.shape) and len(output) == 2 else None, *output.shape[1:]]
-            found = str(rows if rows[0] else list(output.shape)).replace("'", "")
-            wanted = str(["batch", *target]).replace("'", "")
+            batched = output.shape[:1] == (2,)
+            found = _of_a_batch(output.shape[1:]) if batched else list(output.shape)
+            wanted = _of_a_batch(target)
             raise TopologyError(f"{where} gives {found}, but '{edge.target}' needs {wanted}")
         return replace(calls, draws=draws)
 

@@ -38,7 +38,8 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parts = self.query_key_value(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        read = functional.scaled_dot_product_attention(*parts.unbind(), is_causal=self.causal)
+        query, key, value = parts.unbind()
+        read = functional.scaled_dot_product_attention(query, key, value, is_causal=self.causal)
         return self.output(read.transpose(1, 2).flatten(2))
 
 

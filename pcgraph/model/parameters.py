@@ -78,7 +78,9 @@ def validate(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], lik
     """
     if like.is_meta:
         raise UsageError("this network is on the device 'meta', where it has no weights")
-    found = dict(module.named_parameters(remove_duplicate=False))
+    # A user's modules may share parameters as they please.
+    names = module.named_parameters(remove_duplicate=False)
+    found = {name: each for name, each in names if name in shapes or ".module." not in name}
     for name in sorted(found.keys() ^ shapes.keys()):
         change = "added to" if name in found else "removed from"
         raise UsageError(
@@ -101,7 +103,9 @@ def validate(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], lik
         tensor.data = tensor.data.contiguous()
     spans = sorted((t.data_ptr(), t.nbytes, name) for name, t in found.items() if t.nbytes)
     for (start, length, first), (following, _, second) in pairwise(spans):
-        if following < start + length:
+        if following < start + length and (
+            found[first] is not found[second] or ".module." not in first
+        ):
             raise UsageError(
                 f"the parameters '{first}' and '{second}' share their memory; give each its own "
                 "with clone(), or share the weights of two reverse edges with tied=true"

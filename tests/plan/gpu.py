@@ -36,6 +36,7 @@ class Graph(TorchDispatchMode):
             tensor.copy_(before)
         assert not trips.found
 
+    @torch.no_grad()
     def replay(self):
         self.replays += 1
         for func, args, kwargs, result in self.operators:
