@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from lark import Token, Tree
 
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.language import syntax
+from pcgraph.language.blocks import Blocks, Statements
+from pcgraph.language.scopes import Inside, full_name
 from pcgraph.language.source import Override, Source
 from pcgraph.language.values import Evaluator, Word
 from pcgraph.topology import Topology
@@ -53,31 +56,48 @@ class _Compiler:
         self._source = source
         self._statements, self._folder = statements, folder
         self._overrides, self._shapes = dict(overrides), dict(shapes)
-        self._param_names = [str(s.children[0]) for s in statements if s.data == "param"]
-        self._values = Evaluator(self.draft, self._param_names)
+        self._values = Evaluator(self.draft, statements)  # of the file or copy being compiled
         self._masks: dict[str, Mask] = {}
+        self._later: list[tuple[Statements, Evaluator, list[str]]] = []
+        self._own_groups: list[str] = []
 
     def run(self) -> Structure:
-        # Groups go before edges, so that an edge may name a group declared below it. But `names=`
-        # picks from the edges' mask files, so those go first, with the params that may name them.
-        strings, groups, others = [], [], []
-        for statement in self._statements:
-            if statement.data == "param" and _is_string(statement.children[1]):
-                strings.append(statement)
-            elif statement.data in ("param", "groups"):
-                groups.append(statement)
-            else:
-                others.append(statement)
-        self._compile(strings)
-        for edges in (statement for statement in others if statement.data == "edges"):
-            self._announce(*edges.children[1:])
-        self._compile(groups + others)
+        self._blocks = Blocks(self._statements, self.draft, self._values)
+        self._declare([s for s in self._statements if s.data != "block"], self._values)
+        for statements, values, own_groups in self._later:  # the file's own come last
+            self._values, self._own_groups = values, own_groups
+            self._compile(statements)
         for key in self._overrides:
             self._override(key)
         for name in self._shapes:
             sensory = [group.name for group in self.draft.groups.values() if group.sensory]
             self.draft.mistakes.add(None, f"shapes: {unknown('sensory group', name, sensory)}")
         return self.draft.finish()
+
+    def _declare(self, statements: Statements, values: Evaluator) -> None:
+        """The params and groups of the file, or of a copy of a block. The rest is for later."""
+        # Groups go before edges, so that an edge may name a group declared below it. But `names=`
+        # picks from the edges' mask files, so those go first, with the params that may name them.
+        strings, groups, others = [], [], []
+        for statement in statements:
+            if statement.data == "param" and _is_string(statement.children[1]):
+                strings.append(statement)
+            elif statement.data in ("param", "groups", "use"):
+                groups.append(statement)
+            else:
+                others.append(statement)
+        outer, self._values, before = self._values, values, len(self.draft.groups)
+        self._compile(strings)
+        for edges in (statement for statement in others if statement.data == "edges"):
+            self._announce(*edges.children[1:])
+        self._compile(groups)
+        own = [*islice(reversed(self.draft.groups), len(self.draft.groups) - before)]
+        self._later.append((others, values, own))
+        self._values = outer
+
+    def _use(self, *parts: Any) -> None:
+        for statements, values in self._blocks.copies(self._values, *parts):
+            self._declare(statements, values)
 
     def _compile(self, statements: list[Tree[Any]]) -> None:
         for statement in statements:
@@ -88,17 +108,17 @@ class _Compiler:
             if key == "mask" and (_is_string(node) or node in self._values.params):
                 mask = self._mask(self._values.value(node))
                 if isinstance(mask, Mask) and not mask.embedded:
-                    ends = [str(end.children[0]) for end in body.find_data("end")]
+                    ends = [str(full_name(end.children[0])) for end in body.find_data("end")]
                     self.draft.announce(mask, ends)
 
     def _param(self, name: Token, node: Any) -> None:
         with self.draft.mistakes.at(name):
-            if name in self._values.params:
+            if name in self._values.params.maps[0]:
                 raise TopologyError(f"the param '{name}' is declared twice")
             if name not in checks.KEYWORDS:  # `param mode` is harmless: no statement starts with it
                 checks.name(name, "a param's name")
             value = self._values.value(node)
-            if name in self._overrides:
+            if name in self._overrides and not isinstance(name, Inside):
                 value = self._overriding(name.value)
             self._values.params[name.value] = value
 
@@ -107,11 +127,11 @@ class _Compiler:
         for item in declared:
             name, shape, depth, options = item.children
             depth = None if depth is None else self._values.number(depth)
-            sizes = shape and [self._values.number(size) for size in shape.children]
+            sizes = shape and self._values.sizes(shape.children)
             if kind == "sensory" and name in self._shapes:
                 sizes = sizes or as_shape(self._shapes[name])
                 del self._shapes[name]
-            waiting.append(Declared(name, sizes, 1 if depth is FAULTY else depth))
+            waiting.append(Declared(full_name(name), sizes, 1 if depth is FAULTY else depth))
             if options is not None or item is declared[-1]:
                 self.draft.add_groups(kind.value, waiting, self._options("group", options))
                 waiting = []
@@ -146,12 +166,13 @@ class _Compiler:
             slice(*map(bound, axis.children)) if is_slice else bound(axis)
             for axis, is_slice in zip(axes, sliced, strict=True)
         ]
-        return End(name, index)
+        return End(full_name(name), index)
 
     def _error(self, name: Token, group: Token | None, options: Tree[Any] | None) -> None:
-        listed = self._options("error", options, "" if group else f"error.{name}.")
+        among = self._own_groups if isinstance(name, Inside) else ()
+        listed = self._options("error", options, "" if group or among else f"error.{name}.")
         if listed or not (options and options.children):
-            self.draft.set_error(name, group, listed)
+            self.draft.set_error(name, group and full_name(group), listed, among)
 
     def _train(self, options: Tree[Any]) -> None:
         self.draft.set_options(None, self._options("train", options, "train."))
@@ -180,7 +201,7 @@ class _Compiler:
         try:
             checks.check_into({}, kind, key, word)
         except TopologyError:
-            return bool(get_close_matches(word, self._param_names, cutoff=0.7))
+            return bool(get_close_matches(word, self._values.known, cutoff=0.7))
         return False
 
     def _mask(self, value: Any) -> Any:
@@ -210,7 +231,7 @@ class _Compiler:
             return [] if value is FAULTY else [Option(where, value, where)]
 
         match key.split(".", 2):
-            case [_] if key in self._param_names:
+            case [_] if key in self._values.declared:
                 pass
             case ["train", option]:
                 self.draft.set_options(None, options(option))
@@ -225,7 +246,7 @@ class _Compiler:
                 elif "." in key:
                     cause = "a setting is train.OPTION, mode.NAME.OPTION or error.NAME.OPTION"
                 else:
-                    cause = unknown("param", key, self._param_names)
+                    cause = unknown("param", key, self._values.declared)
                 self.draft.mistakes.add(_override_name(key, key), cause)
 
 

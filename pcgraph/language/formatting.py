@@ -27,10 +27,10 @@ def _is_filled(line: tuple[str, str]) -> bool:
 
 def _code_and_comments(source: Source, tokens: list[Token]) -> Iterator[tuple[str, str]]:
     by_line = {line: list(run) for line, run in groupby(tokens, key=lambda token: token.line)}
-    depth, last, before_last = 0, None, None
+    depth, blocks, last, before_last = 0, 0, None, None
     for number, line in enumerate(source.lines, 1):
         own = by_line.get(number, [])
-        code = _INDENT * (depth - bool(own and own[0].value in ")]"))
+        code = _INDENT * (blocks + depth - bool(own and own[0].value in ")]}"))
         if not depth:
             last = before_last = None
         for token in own:
@@ -38,6 +38,7 @@ def _code_and_comments(source: Source, tokens: list[Token]) -> Iterator[tuple[st
                 code += " "
             code += token.strip()
             depth += (token.value in ("(", "[")) - (token.value in (")", "]"))
+            blocks += (token.value == "{") - (token.value == "}")
             before_last, last = last, token
         yield code, line[(own[-1].end_column or 1) - 1 if own else 0 :].strip()
 
@@ -49,6 +50,8 @@ def _spaced(before: Token | None, left: Token, right: Token, depth: int) -> bool
         return True
     if ":" in (left.value, right.value) or (right.value == "[" and left.type == "NAME"):
         return False
+    if right.value == "(" and before and not depth and before.type in ("_BLOCK", "EQUAL"):
+        return left.type != "NAME"  # a block's arguments
     if "=" in (left.value, right.value):
         return not depth
     sign = left.value in ("+", "-") and not (before and before.type in _OPERAND_ENDS)

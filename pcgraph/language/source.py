@@ -7,6 +7,7 @@ from functools import cached_property
 from lark import Token
 
 from pcgraph.errors import TopologyError
+from pcgraph.language.scopes import copies_around
 from pcgraph.topology import limits
 from pcgraph.topology.mistakes import Mistake
 
@@ -35,7 +36,9 @@ class Source:
         return self.text.split("\n")
 
     def place(self, where: object) -> str:
-        return f"{self.name}, line {_position(where)[0]}".removeprefix("<text>, ")
+        place = f"{self.name}, line {_position(where)[0]}".removeprefix("<text>, ")
+        copy = next(copies_around(where), None)
+        return f"{place}, in {copy.name} of line {copy.use.line}" if copy else place
 
     def error(self, mistakes: Sequence[Mistake]) -> TopologyError:
         """One error that shows all the mistakes, in the order of the file."""
@@ -55,10 +58,15 @@ class Source:
         before, after = text[: column - 1], text[column - 1 :]
         before = _printable(before if len(before) <= _CONTEXT else f"...{before[-_CONTEXT:]}")
         after = _printable(after if len(after) <= _CONTEXT else f"{after[:_CONTEXT]}...")
-        carets = "^" * max(1, _width(after[: len(str(where))]))
+        carets = "^" * max(1, _width(after[: len(str(getattr(where, "original", where)))]))
+        uses = "".join(
+            f"\n    in '{_printable(copy.name)}', which line {copy.use.line} makes from the block "
+            f"'{_printable(copy.block)}'"
+            for copy in copies_around(where)
+        )
         return (
             f"{self.name}:{line}:{column}: {_printable(cause)}\n"
-            f"    {before}{after}\n    {' ' * _width(before)}{carets}"
+            f"    {before}{after}\n    {' ' * _width(before)}{carets}{uses}"
         )
 
 

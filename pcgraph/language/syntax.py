@@ -27,8 +27,6 @@ _MEANT = {
     **dict.fromkeys("\u00d7\u00b7", "*"),
     **dict.fromkeys("\u00f7", "/"),
     "^": "**",
-    "{": "(",
-    "}": ")",
 }
 _HINTS = {
     ";": "write one statement a line, with no ';'",
@@ -46,6 +44,7 @@ _EXPECTED = {
     "RPAR": "')'",
     "RSQB": "']'",
     "LPAR": "options in (...)",
+    "LBRACE": "'{'",
     "_NEWLINE": "the end of the line",
 }
 
@@ -147,14 +146,27 @@ def _unexpected(
             return _Stop(opened[-1], f"this '{opened[-1]}' is closed by '{token}'")
         return _Stop(token, f"this '{token}' closes nothing")
     statement = [*takewhile(lambda earlier: earlier.type != "_NEWLINE", reversed(before))][::-1]
+    starts = [each for each in before if each == "{"]
+    in_block = len(starts) > sum(each == "}" for each in before)
+    if token.type == "$END" and in_block:
+        return _never_closed(starts)
+    if token.value == "}" and not in_block:
+        return _Stop(token, "this '}' closes nothing")
+    if statement and statement[0].type == "_BLOCK" and "{" not in statement and not opened:
+        return _Stop(token, "a block starts with a line such as `block unit(x, width=64) {`")
+    if token.value == "{":
+        return _Stop(token, "braces are only for a block; type ( instead")
     if len(statement) == 1:
         (first,) = statement
         if first.type != "NAME" and token.type == "ARROW":
             return _Stop(first, f"'{first}' is a reserved word, so it cannot name a group")
         if first.type == "NAME" and token.value[:1].isidentifier():
-            nearest = get_close_matches(first.lower(), KEYWORDS, n=1)
+            nearest = get_close_matches(first.lower(), (*KEYWORDS, "block"), n=1)
             if nearest:
                 return _Stop(first, unknown("statement", first, nearest))
+    if len(statement) in (2, 3) and statement[1] == "=":
+        constant, use = f"param {statement[0]} = ...", f"{statement[0]} = block(input)"
+        return _Stop(statement[1], f"a constant is written `{constant}`, and a block's use `{use}`")
     if "NUMBER" in accepted:
         accepted -= {"NAME", "LPAR"}
     wanted = [text for kind, text in _EXPECTED.items() if kind in accepted]
@@ -167,8 +179,6 @@ def _hint(token: Token, statement: list[Token]) -> str:
     last = statement[-1] if statement else None
     if token.value in ("/", "//"):
         return "; a comment starts with #"
-    if token.value == "=" and len(statement) == 1:
-        return f"; a constant is written `param {last} = ...`" * (statement[0].type == "NAME")
     if token.type == "NUMBER" and last == "," and statement[-2].type == "NUMBER":
         return "; a decimal is written with a point"
     return ""

@@ -1,5 +1,6 @@
 """A topology under construction. The parser and the Builder both feed it their statements."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
@@ -10,7 +11,7 @@ from pcgraph.topology import limits
 from pcgraph.topology import options as checks
 from pcgraph.topology.deferred import FAULTY, Deferred
 from pcgraph.topology.edge_statements import EdgeStatements, Statement
-from pcgraph.topology.lookup import members
+from pcgraph.topology.lookup import Stacks, members, paths
 from pcgraph.topology.masks import Mask, available_names, known_names
 from pcgraph.topology.mistakes import Mistakes, Option, option_at
 from pcgraph.topology.names import Names, check_known, is_wildcard, select
@@ -29,6 +30,13 @@ class Declared(NamedTuple):
     depth: Any = None
 
 
+class _ErrorLine(NamedTuple):
+    name: str
+    owner: str | None
+    options: Sequence[Option]
+    among: Sequence[str]  # if the line is in a block, the groups of that copy
+
+
 class Draft:
     """Takes statements, and records mistakes instead of raising them."""
 
@@ -36,9 +44,9 @@ class Draft:
         self._read_masks = read_masks
         self.mistakes = Mistakes()
         self.groups: dict[str, Group] = {}
-        self.stacks: dict[str, list[str]] = {}
+        self.stacks = Stacks()
         self._edges = EdgeStatements(self.groups, self.stacks, self.mistakes, read_masks, limited)
-        self._errors: list[tuple[str, str | None, Sequence[Option]]] = []
+        self._errors: list[_ErrorLine] = []
         self._settings: dict[str | None, list[Option]] = {}  # by mode; None is `train`
         self._group_options: list[tuple[list[str], dict[str, Any]]] = []
         self._masks: dict[str, dict[Mask, None]] = {}  # the files on each group's edges, in order
@@ -79,6 +87,7 @@ class Draft:
                     self.groups[name] = Group(
                         name, known, names=names, deferred_shape=deferred, **defaults | values
                     )
+                    self.stacks.add(name)
                     added.append(name)
         self._group_options.append((added, values))
 
@@ -95,10 +104,25 @@ class Draft:
             raise TopologyError(f"'{item.name}' has {size:,} neurons, but {len(names):,} names")
         return names
 
+    def check_new(self, name: str) -> str:
+        """The name of a new group, stack or use of a block. It may be a path, as `a.1.b` is."""
+        first, *rest = name.split(".") if isinstance(name, str) else [name]
+        if len(rest) > 2 * limits.NESTING:
+            raise TopologyError(f"a name has at most {2 * limits.NESTING} dots")
+        if rest and rest[-1].isdecimal():
+            raise TopologyError(f"only `layers` makes a name that ends in a number, like '{name}'")
+        for part in (first, *(part for part in rest if not part.isdecimal())):
+            checks.name(part, "a group's name")
+        name = unicodedata.normalize("NFC", str(name))
+        taken = [path for path in paths(name) if path in self.groups or path in self.stacks]
+        if taken or name in self.stacks.after:
+            raise TopologyError(f"the group '{[*taken, name][0]}' is declared twice")
+        return name
+
     def _new_groups(self, kind: str, item: Declared) -> list[str]:
-        name = checks.name(item.name, "a group's name")
-        if name in self.groups or name in self.stacks:
-            raise TopologyError(f"the group '{name}' is declared twice")
+        name = self.check_new(item.name)
+        if kind == "sensory":
+            checks.name(name, "a sensory group's name")
         depth = 1
         with self.mistakes.at(item.name):
             depth = _checked_depth(kind, item)
@@ -106,14 +130,15 @@ class Draft:
             raise TopologyError(f"a topology has at most {limits.GROUPS:,} groups")
         if kind != "layers":
             return [name]
-        self.stacks[name] = [f"{name}.{index + 1}" for index in range(depth)]
-        return self.stacks[name]
+        return [f"{name}.{index + 1}" for index in range(depth)]
 
     def add_edges(self, statement: Statement) -> None:
         self._edges.apply(statement)
 
-    def set_error(self, name: str, group: str | None, options: Sequence[Option]) -> None:
-        self._errors.append((name, group, options))
+    def set_error(
+        self, name: str, group: str | None, options: Sequence[Option], among: Sequence[str] = ()
+    ) -> None:
+        self._errors.append(_ErrorLine(name, group, options, among))
 
     def set_options(self, mode: str | None, options: Sequence[Option]) -> None:
         """The options of a mode, or of `train` if `mode` is None. Several statements add up."""
@@ -148,20 +173,18 @@ class Draft:
             fed[group.name].update([PRIOR] if group.prior else [])
         stated: dict[tuple[str, str], dict[str, Any]] = {}
         places: dict[tuple[str, str], object] = {}
-        seen: set[tuple[str, str | None, str]] = set()
-        # A line about one group overrides one about a stack, which overrides one about all.
-        ordered = sorted(self._errors, key=lambda line: (bool(line[1]), line[1] not in self.stacks))
-        for name, owner, options in ordered:
+        seen: set[tuple[str, str | None, str, int]] = set()
+        for name, owner, options, among in sorted(self._errors, key=self._narrowness):
             values = self.mistakes.checked("error", options)
             if (precision := values.get("precision")) is not None:
                 number = None if isinstance(precision, str) else precision
                 values = {"learned": precision == "learned", **values, "precision": number}
             if not options:
                 self.mistakes.add(name, "an `error` line needs an option, such as (precision=1)")
-            if any((name, owner, key) in seen for key in values):
+            if any((name, owner, key, id(among)) in seen for key in values):
                 self.mistakes.add(name, f"the options of the error '{name}' are given twice")
-            seen.update((name, owner, key) for key in values)
-            for holder in self._holders(name, owner, fed):
+            seen.update((name, owner, key, id(among)) for key in values)
+            for holder in self._holders(name, owner, fed, among):
                 stated.setdefault((holder, str(name)), {}).update(values)
                 places[holder, str(name)] = name
         errors = {
@@ -174,10 +197,20 @@ class Draft:
                 _check_error(errors[key], self.groups[key[0]])
         return errors
 
-    def _holders(self, error: str, owner: str | None, fed: Mapping[str, set[str]]) -> Iterator[str]:
+    def _narrowness(self, line: _ErrorLine) -> tuple[int, int]:
+        """A line about one group overrides one about a stack, then a block, and then about all."""
+        if line.owner is None:
+            return 0, -len(line.among or self.groups) - (not line.among)
+        return 1 + (line.owner not in self.stacks), 0
+
+    def _holders(
+        self, error: str, owner: str | None, fed: Mapping[str, set[str]], among: Sequence[str]
+    ) -> Iterator[str]:
         """The groups that an `error` line is about."""
         with self.mistakes.at(owner):
-            groups = list(fed) if owner is None else members(owner, self.groups, self.stacks)
+            groups = (
+                (among or list(fed)) if owner is None else members(owner, self.groups, self.stacks)
+            )
             known = set().union(*(fed[group] for group in groups))
             self._check_error_name(error, error, known, owner)
             yield from (group for group in groups if error in fed[group])

@@ -12,7 +12,7 @@ from pcgraph.topology import limits, modules
 from pcgraph.topology.deferred import FAULTY
 from pcgraph.topology.edge_table import EdgeTable
 from pcgraph.topology.entries import Entries, Side, size_of
-from pcgraph.topology.lookup import members
+from pcgraph.topology.lookup import Stacks, members
 from pcgraph.topology.masks import Mask, available_names
 from pcgraph.topology.mistakes import Mistakes, Option, option_at
 from pcgraph.topology.names import listed
@@ -66,7 +66,7 @@ class EdgeStatements:
     def __init__(
         self,
         groups: dict[str, Group],
-        stacks: dict[str, list[str]],
+        stacks: Stacks,
         mistakes: Mistakes,
         read_masks: bool,
         limited: bool,
@@ -189,7 +189,7 @@ class EdgeStatements:
             return [_Ends(source, target) for source, target in product(everyone, repeat=2)]
         if statement.form == "recurrent":
             return [_Ends(member, member) for member in everyone]
-        if len(ends) == 1 and ends[0] and statement.ends[0].name not in self._stacks:
+        if len(ends) == 1 == len(ends[0]) and statement.ends[0].name not in self._stacks:
             name = statement.ends[0].name
             raise TopologyError(f"an edge needs two ends, as in `{name} -> other`, or a stack")
         return list(self._chain(statement, ends))

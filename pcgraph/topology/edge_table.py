@@ -9,7 +9,7 @@ from pcgraph.errors import TopologyError
 from pcgraph.topology import limits, modules
 from pcgraph.topology.connectivity import Connectivity
 from pcgraph.topology.convolution import Convolution
-from pcgraph.topology.lookup import select_edge
+from pcgraph.topology.lookup import select_edge, stack_of
 from pcgraph.topology.names import Names
 from pcgraph.topology.parts import OF_CONNECT, Edge, EdgeKey, Group, ends_text
 from pcgraph.topology.regions import (
@@ -137,7 +137,7 @@ class EdgeTable:
             if earlier.blocks != edge.blocks:
                 raise TopologyError(f"{name} is declared twice: it overlaps an earlier declaration")
             hint = "change it with `tune`"
-            if "." in edge.source and "." in edge.target:
+            if stack_of(edge.source) and stack_of(edge.target):
                 hint += "; a stack's name stands for all its members and the edges between them"
             raise TopologyError(f"{name} is declared twice; {hint}")
         if any(self._overlap(edge, block, cut, unsure=False) for cut in earlier.pruned):
@@ -211,7 +211,7 @@ class EdgeTable:
     def name_neurons(self, name: str, region: Region, names: Names) -> None:
         """A group without names takes those of a mask that covers all of it."""
         group = self._groups[name]
-        in_stack = "." in name  # its members are declared, and printed, as one
+        in_stack = stack_of(name)  # its members are declared, and printed, as one
         if len(names) == group.size and not (group.names or region or in_stack):
             self._groups[name] = replace(group, names=names)
 

@@ -21,7 +21,7 @@ from pcgraph.topology.entries import (
     summed,
     weight_of,
 )
-from pcgraph.topology.lookup import stacks_of
+from pcgraph.topology.lookup import Stacks, stack_of
 from pcgraph.topology.masks import Mask, available_names, known_names
 from pcgraph.topology.names import Names, check_known, escaped, name_text, select
 from pcgraph.topology.options import OPTIONS, shown
@@ -199,14 +199,14 @@ def _from_group_graph(
     graph: Any, sensory: Sequence[str], activation: str | None, shared: dict[str, Any]
 ) -> Statements:
     network = Statements()
-    stacks = stacks_of(map(str, graph))
+    stacks = Stacks(map(str, graph))
     for name, data in graph.nodes(data=True):
         options = {k: _listed(v) for k, v in data.items() if k in OPTIONS["group"]}
         shape = _listed(data.get("shape", data.get("size")))
-        stack, dot, _ = str(name).partition(".")
+        stack = stack_of(str(name))
         if data.get("sensory") or name in sensory:
             network.sensory(name, shape, **options)
-        elif not dot:
+        elif not stack:
             network.neurons(name, shape, **{"activation": activation} | options)
         elif name == stacks[stack][0]:
             network.layers(stack, shape, len(stacks[stack]), **{"activation": activation} | options)

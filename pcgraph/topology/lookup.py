@@ -2,41 +2,75 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.topology.parts import FORWARD, Edge, ends_text
 
-
-def stacks_of(names: Iterable[str]) -> dict[str, list[str]]:
-    """The members of each stack, in order."""
-    stacks: dict[str, list[str]] = {}
-    for name in names:
-        stack, dot, _ = name.partition(".")
-        if dot:
-            stacks.setdefault(stack, []).append(name)
-    return stacks
+OUTPUT = "out"  # the group of a block that the name of its use stands for
 
 
-def members(name: str, groups: Mapping[str, object], stacks: Mapping[str, list[str]]) -> list[str]:
-    """The groups that a name stands for: one, or all of a stack."""
+def stack_of(name: str) -> str | None:
+    """`h` for `h.2`, and None for a group that is no member of a stack."""
+    stack, _, member = name.rpartition(".")
+    return stack if stack and member.isdecimal() else None
+
+
+def paths(name: str) -> list[str]:
+    """`a`, `a.1` and `a.1.b` for `a.1.b`."""
+    return [*accumulate(name.split("."), "{}.{}".format)]
+
+
+class Stacks(dict[str, list[str]]):
+    """The members of each stack, in order. `after` has what follows each start of a dotted name."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.after: dict[str, dict[str, None]] = {"": {}}
+        for name in names:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        if stack := stack_of(name):
+            self.setdefault(stack, []).append(name)
+        for path, part in zip(["", *paths(name)], name.split("."), strict=False):
+            self.after.setdefault(path, {})[part] = None
+
+
+def members(name: str, groups: Mapping[str, object], stacks: Stacks) -> list[str]:
+    """The groups that a name stands for: one, all of a stack, or the output of a block's use."""
     name = unicodedata.normalize("NFC", str(name))
     if name in groups:
         return [name]
-    stack, dot, member = name.partition(".")
-    if stack in stacks:
-        if not dot:
-            return stacks[stack]
-        if member.lower() == "last":
-            return stacks[stack][-1:]
-        raise TopologyError(
-            f"there is no '{name}': the stack runs from {stack}.1 to {stacks[stack][-1]}, "
-            f"also called {stack}.last"
-        )
-    if stack in groups:
-        raise TopologyError(f"there is no '{name}': '{stack}' is one group, not a stack of layers")
-    if dot:
-        raise TopologyError(unknown("group", name, (f"{other}.{member}" for other in stacks)))
-    raise TopologyError(unknown("group", name, [*stacks, *(g for g in groups if "." not in g)]))
+    path, *parts = name.split(".")
+    if path not in stacks.after[""]:
+        rest = name.removeprefix(path)
+        heads = (head for head in stacks.after[""] if not (rest and head in groups))
+        raise TopologyError(unknown("group", name, (head + rest for head in heads)))
+    for part in parts:
+        path = _step(path, part, stacks, name)
+    if path in stacks:
+        return stacks[path]
+    while path not in groups:
+        path = _step(path, None, stacks, name)
+    return [path]
+
+
+def _step(path: str, part: str | None, stacks: Stacks, name: str) -> str:
+    """One level down from `path`: to `part`, or without one towards the output."""
+    if path not in stacks.after:
+        raise TopologyError(f"there is no '{name}': '{path}' is one group, not a stack of layers")
+    known = stacks.after[path]
+    last = next(reversed(known))
+    if last.isdecimal() and (part is None or part.lower() == "last"):
+        return f"{path}.{last}"
+    if (part := OUTPUT if part is None else part) in known:
+        return f"{path}.{part}"
+    if not last.isdecimal():
+        raise TopologyError(unknown("group", f"{path}.{part}", (f"{path}.{k}" for k in known)))
+    raise TopologyError(
+        f"there is no '{name}': the {'stack runs' if path in stacks else 'copies run'} from "
+        f"{path}.1 to {path}.{last}, also called {path}.last"
+    )
 
 
 def select_edge(

@@ -28,7 +28,7 @@ class TooManyMistakes(TopologyError):
 
 class Mistakes(list[Mistake]):
     def add(self, where: object, cause: str) -> None:
-        if not any(m.where is where and m.cause == cause for m in self):
+        if not any(_repeats(earlier, where, cause) for earlier in self):
             self.append(Mistake(where, cause))
         if len(self) >= limits.MISTAKES_SHOWN:
             raise TooManyMistakes("\n".join(mistake.cause for mistake in self))
@@ -59,6 +59,13 @@ class Mistakes(list[Mistake]):
             if key in seen:
                 self.add(key, f"the option '{key}' is given twice")
             seen.add(key)
+
+
+def _repeats(earlier: Mistake, where: object, cause: str) -> bool:
+    """The words of a block's copies share an `original`, and one copy's mistake stands for all."""
+    if earlier.where is where:
+        return earlier.cause == cause
+    return getattr(earlier.where, "original", 0) is getattr(where, "original", None)
 
 
 def option_at(options: Sequence[Option], key: str, default: object = None) -> object:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from itertools import groupby, product
 from typing import Any
 
+from pcgraph.topology.lookup import stack_of
 from pcgraph.topology.masks import OMITTED, Mask
 from pcgraph.topology.names import escaped
 from pcgraph.topology.options import OPTIONS
@@ -136,19 +137,19 @@ def _edge_options(edge: Edge) -> dict[str, Any]:
 def _group_lines(topology: Structure) -> list[str]:
     items = []
     for name, group in topology.groups.items():
-        stack, dot, member = name.partition(".")
-        if member in ("", "1"):
+        stack = stack_of(name)
+        if not stack or name == topology.stacks[stack][0]:
             shape = group.shape or group.deferred_shape
-            text = stack + (value_text(shape) if shape else "")
-            text += f" * {len(topology.stacks[stack])}" if dot else ""
-            kind = "layers" if dot else "sensory" if group.sensory else "neurons"
+            text = (stack or name) + (value_text(shape) if shape else "")
+            text += f" * {len(topology.stacks[stack])}" if stack else ""
+            kind = "layers" if stack else "sensory" if group.sensory else "neurons"
             options = given_options(group)
             if len(options.get("names", ())) > _LISTED_NAMES:
                 options["names"] = "data:" + pack("\n".join(options["names"]).encode())
-            items.append((kind, _options_text(options), text))
+            items.append((kind, _options_text(options), (stack or name).rpartition(".")[0], text))
     return [
-        f"{kind} {', '.join(item[2] for item in run)}{shared}"
-        for (kind, shared), run in groupby(items, key=lambda item: item[:2])
+        f"{kind} {', '.join(item[3] for item in run)}{shared}"
+        for (kind, shared, _), run in groupby(items, key=lambda item: item[:3])
     ]
 
 
@@ -228,7 +229,7 @@ def _with_stacks(groups: Sequence[str], stacks: Mapping[str, list[str]]) -> list
     """Replace each run of all the members of a stack by the stack's name."""
     names, index = [], 0
     while index < len(groups):
-        stack, _, member = groups[index].partition(".")
+        stack, _, member = groups[index].rpartition(".")
         whole = member == "1" and groups[index : index + len(stacks[stack])] == stacks[stack]
         names.append(stack if whole else groups[index])
         index += len(stacks[stack]) if whole else 1

@@ -11,7 +11,7 @@ import numpy as np
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.topology.connectivity import Connectivity
 from pcgraph.topology.convolution import Convolution
-from pcgraph.topology.lookup import members, select_edge, stacks_of
+from pcgraph.topology.lookup import Stacks, members, select_edge
 from pcgraph.topology.masks import Mask, known_names
 from pcgraph.topology.modules import BUILT_IN
 from pcgraph.topology.names import check_known
@@ -91,9 +91,9 @@ class Structure:
         return self._roles.get("label")
 
     @cached_property
-    def stacks(self) -> Mapping[str, list[str]]:
+    def stacks(self) -> Stacks:
         """The members of each `layers` stack."""
-        return stacks_of(self.groups)
+        return Stacks(self.groups)
 
     def group(self, name: str) -> Group:
         found = members(name, self.groups, self.stacks)
