@@ -57,6 +57,14 @@ class Tasks(Circuit):
         """
         return infer(self, given, **defaults.infer_settings(self.topology, settings))
 
+    def forward(self, x: Any, *, known: Any = None, **settings: Any) -> torch.Tensor:
+        """A score for each class, or else the label in its units. Autograd does not follow it."""
+        has_classes = bool(self.encoding and self.encoding.classes)
+        query = self.query("classify" if has_classes else "predict", **settings)
+        scores = read_label(query, x, known)
+        answer = scores if has_classes else query.units.decode(query.label, scores)
+        return _like(x, answer).to(self.dtype)
+
     def classify(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The class of each item: a tensor, or a NumPy array if the classes are words."""
         query = self.query("classify", **settings)

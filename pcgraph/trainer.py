@@ -19,13 +19,13 @@ from pcgraph.errors import UsageError
 from pcgraph.learning.augmentation import augmented, image_grids
 from pcgraph.learning.batching import Batches
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
-from pcgraph.learning.hiding import draw_cues, noise
+from pcgraph.learning.hiding import hide
 from pcgraph.learning.history import Callback, Epoch, EpochFunction
 from pcgraph.learning.learner import Learner
 from pcgraph.learning.settings import TrainSettings
 from pcgraph.learning.tally import Tally
 from pcgraph.learning.torch_optimizer import take_torch_optimizer
-from pcgraph.model.clamps import Clamps, Inputs, read_clamps
+from pcgraph.model.clamps import read_clamps
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.network import Network
@@ -168,41 +168,21 @@ class Trainer(Learner):
         read: Iterable[str] | None,
     ) -> Result:
         """Check a batch, move and hide its inputs, and `use` it."""
-        topology = self.net.topology
+        net, topology = self.net, self.net.topology
         names = recorded_names(topology, record)
         if read is not None:
             read = tuple(
                 topology.group(n).name for n in ([read] if isinstance(read, str) else read)
             )
-        clamps, inputs = read_clamps(self.net, given, known, None)
-        if grids := image_grids(self.net.topology, self.net.encoding, self.settings):
-            random = generator(self.net.seed, "moves", self._batches)
+        clamps, inputs = read_clamps(net, given, known, None)
+        if grids := image_grids(topology, net.encoding, self.settings):
+            random = generator(net.seed, "moves", self._batches)
             inputs |= augmented(inputs, grids, self.settings, random)
         if self.settings.hide:
-            clamps = self._hide(clamps, inputs)
+            random, share = generator(net.seed, "hide", self._batches), self.settings.hide
+            clamps, self._shown = hide(net, net.encoding, clamps, inputs, share, random)
         rows = self.peers.deal(clamps.batch) if self.peers else None
         return use(clamps, inputs, trace, rows, record=names, read=read)
-
-    def _hide(self, clamps: Clamps, inputs: Inputs) -> Clamps:
-        """Add to `inputs` what is shown of each item, and what its hidden entries start from."""
-        net, random = self.net, generator(self.net.seed, "hide", self._batches)
-        shown, noisy = draw_cues(
-            net.topology, net.encoding, clamps.batch, self.settings.hide, random
-        )
-        self._shown = {name: mask for name, mask in shown.items() if ("value", name) in inputs}
-        started = self._shown.keys() - {net.topology.label}
-        for name, mask in self._shown.items():
-            inputs["shown", name] = net.as_tensor(mask, name)
-            if name in started:
-                fill, group = net.fills()[name], net.topology.groups[name]
-                values = inputs["value", name][noisy] + net.as_tensor(
-                    noise(group, len(noisy), random), name
-                )
-                if name in clamps.partial:
-                    values = values.where(inputs["known", name][noisy] > 0, fill)
-                inputs["start", name] = fill.repeat(clamps.batch, 1)
-                inputs["start", name][noisy] = values
-        return clamps._replace(hidden=frozenset(self._shown), started=frozenset(started))
 
     @in_plain_torch
     def prepare(self, source: Dataset | Stream, epochs: int | None = None) -> None:
@@ -233,6 +213,7 @@ class Trainer(Learner):
         """Begin where the leader is, with its weights, its optimizer and its random state."""
         own = self._description(last_epoch)
         own["trained_on"] = own["trained_on"] and own["trained_on"]["fingerprint"]
+        own["requires_grad"] = [weight.requires_grad for weight in self.net.parameters()]
         if differing := peers.differences(own):
             raise UsageError(
                 f"the processes of this run differ in {', '.join(differing)}; "

@@ -5,6 +5,8 @@ from math import prod
 import numpy as np
 
 from pcgraph.data import Encoding
+from pcgraph.model.circuit import Circuit
+from pcgraph.model.clamps import Clamps, Inputs
 from pcgraph.topology import Group, Topology
 
 # Of the items that are asked for, these shares lose one side, lose scattered places, or are noisy.
@@ -14,6 +16,31 @@ _LABEL_SHOWN = 0.4  # the chance that an item of the first two kinds keeps its l
 _NOISE = 0.05, 0.4  # its deviation, as a share of the group's range
 
 Arrays = dict[str, np.ndarray]
+
+
+def hide(
+    net: Circuit,
+    encoding: Encoding | None,
+    clamps: Clamps,
+    inputs: Inputs,
+    share: float,
+    random: np.random.Generator,
+) -> tuple[Clamps, Arrays]:
+    """Add to `inputs` what is shown of each item, and what its hidden entries start from."""
+    shown, noisy = draw_cues(net.topology, encoding, clamps.batch, share, random)
+    shown = {name: mask for name, mask in shown.items() if ("value", name) in inputs}
+    started = shown.keys() - {net.topology.label}
+    for name, mask in shown.items():
+        inputs["shown", name] = net.as_tensor(mask, name)
+        if name in started:
+            fill, group = net.fills()[name], net.topology.groups[name]
+            added = net.as_tensor(noise(group, len(noisy), random), name)
+            values = inputs["value", name][noisy] + added
+            if name in clamps.partial:
+                values = values.where(inputs["known", name][noisy] > 0, fill)
+            inputs["start", name] = fill.repeat(clamps.batch, 1)
+            inputs["start", name][noisy] = values
+    return clamps._replace(hidden=frozenset(shown), started=frozenset(started)), shown
 
 
 def draw_cues(

@@ -114,8 +114,9 @@ class TorchOptimizer:
         """What must be the same where a fit is resumed, and in all processes."""
         numbers = {weight: number for number, weight in enumerate(self._circuit.parameters())}
         groups = [[numbers[w] for w in group["params"]] for group in self._optimizer.param_groups]
-        options = self._optimizer.defaults.items()
-        plain = ", ".join(f"{key}={value}" for key, value in options if not callable(value))
+        options = dict(self._optimizer.defaults)
+        options.pop("differentiable", None)  # which loading a state adds
+        plain = ", ".join(f"{k}={value}" for k, value in options.items() if not callable(value))
         scheduler = f"{type(self._scheduler).__name__} each {self._every}"
         return {
             "optimizer": f"{type(self._optimizer).__name__}({plain})",

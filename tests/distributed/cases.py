@@ -16,6 +16,7 @@ CASES = {
     "zil": ({"text": FEED_FORWARD}, {**SGD, "rule": "zil", "batch": 16, "flip": True, "shift": 1}),
     "settled": ({"text": SETTLING, "dtype": torch.float64}, {"batch": 7, "eps": 1e-8}),
     "gaps": ({}, {**SGD, "batch": 33}),
+    "lbfgs": ({"text": FEED_FORWARD, "dtype": torch.float64}, {"batch": 16, "epochs": 2}),
 }
 
 
@@ -26,6 +27,9 @@ def train(case, peers=None, **fit):
     if case == "gaps":  # only one process gets the item with an empty cell
         images[0, 0, 0] = float("nan")
     net = network(**options)
+    if case == "lbfgs":  # its line search needs the same energy in each process
+        search = {"max_iter": 2, "line_search_fn": "strong_wolfe"}
+        settings = settings | {"optimizer": torch.optim.LBFGS(net.parameters(), **search)}
     history = pcgraph.Trainer(net, peers=peers, **settings).fit(images, labels, **fit)
     return net.tensors(), [[epoch.energy, epoch.accuracy, epoch.items] for epoch in history]
 
@@ -40,11 +44,14 @@ def bytes_of_a_batch(peers, **settings):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     with pcgraph.distributed.joined() as peers:
-        results = {case: train(case, peers) for case in CASES}
+        results = {case: train(case, peers) for case in CASES if case != "lbfgs"}
         # The leader alone stops the fit, and has the checkpoint.
         saving = {"checkpoint": folder / f"checkpoint-{peers.rank}", "resume": True}
         train("il", peers, callbacks=[lambda trainer, _: trainer.stop()] * peers.leads, **saving)
         results["resumed"] = train("il", peers, **saving)
+        saving["checkpoint"] = folder / f"lbfgs-{peers.rank}"
+        train("lbfgs", peers, callbacks=[lambda trainer, _: trainer.stop()], **saving)
+        results["lbfgs"] = train("lbfgs", peers, **saving)
         results["bytes"] = [bytes_of_a_batch(peers, rule=rule) for rule in ("il", "zil", "cpc")]
         try:
             pcgraph.Trainer(network(seed=peers.rank), peers=peers).fit(*stripes(8))
