@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pcgraph.defaults.paths import Paths
 from pcgraph.topology import Topology
+from pcgraph.topology.order import distances
 
 # Errors of the input that weigh this much beside the label's cost whole points of accuracy.
 _DROWNING = 5.0
@@ -11,7 +12,7 @@ _DROWNING = 5.0
 
 def advice(topology: Topology) -> list[str]:
     paths = Paths(topology, topology.pattern)
-    return [*_unreached_edges(paths), *_drowned_label(paths)]
+    return [*_unreached_edges(paths), *_taught_only_through_time(paths), *_drowned_label(paths)]
 
 
 def _unreached_edges(paths: Paths) -> Iterator[str]:
@@ -31,6 +32,19 @@ def _unreached_edges(paths: Paths) -> Iterator[str]:
             f"the errors that teach, and training takes {train['steps']} steps. "
             f"Write `train (steps={needed})`"
         )
+
+
+def _taught_only_through_time(paths: Paths) -> Iterator[str]:
+    topology = paths.topology
+    taught = distances(topology, paths.sensory, back=True).keys()
+    for edge in topology.edges if topology.delays else ():
+        alone = edge.target not in taught and paths.error_counts[edge.target] == 1
+        if alone and edge.lr_scale != 0 and not edge.residual:
+            yield (
+                f"{edge.ends} cannot learn: no error goes back through a delay, and "
+                f"'{edge.target}' reaches the data in no other way. Give it an edge without a "
+                "delay, or write lr_scale=0"
+            )
 
 
 def _drowned_label(paths: Paths) -> Iterator[str]:

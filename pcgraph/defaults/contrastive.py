@@ -44,7 +44,7 @@ def decide_contrastive(r: Resolution, paths: Paths, fit: bool, data: Statistics 
 
 def _suits(r: Resolution, paths: Paths, data: Statistics | None) -> bool:
     topology = r.topology
-    if topology.label is None or topology.input not in topology.predicted:
+    if topology.label is None or topology.input not in topology.predicted or topology.delays:
         return False
     classes = topology.groups[topology.label].size
     own_energy = any(

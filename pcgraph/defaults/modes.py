@@ -5,7 +5,8 @@ from typing import Any
 
 from pcgraph.defaults.paths import Paths
 from pcgraph.defaults.resolution import Resolution
-from pcgraph.modes import MODES, mode_names, mode_of
+from pcgraph.modes import MODES, mode_names, mode_of, obstacle
+from pcgraph.modes.query import TASK_KEYS
 from pcgraph.topology import Topology
 from pcgraph.topology.options import checked, is_own_mode
 from pcgraph.topology.order import shortcuts
@@ -22,7 +23,7 @@ def decide_modes(r: Resolution, paths: Paths) -> None:
     topology, settle = r.topology, r.train["settle"]
     for name in mode_names(topology):
         mode, line = mode_of(topology, name), topology.modes.get(name, {})
-        if mode.obstacle(topology, None):
+        if obstacle(topology, name, None):
             continue
         # Sweeps follow the edges, so they answer only what a path leads to.
         own = is_own_mode(name, line)
@@ -52,6 +53,12 @@ def infer_settings(topology: Topology, keywords: dict[str, Any]) -> dict[str, An
     if settle > 1 and "step_size" not in asked and asked.get("solver", "sweep") == "sweep":
         return _sweeping(settle) | asked
     return keywords
+
+
+def stream_settings(topology: Topology) -> dict[str, Any]:
+    """A stream relaxes each frame as a forecast does."""
+    line = topology.modes.get("forecast", {})
+    return {option: value for option, value in line.items() if option not in TASK_KEYS}
 
 
 def mode_settings(

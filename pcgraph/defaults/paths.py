@@ -48,6 +48,14 @@ class Paths:
         return max((self.hops.get(name, 0) for name in latent), default=0)
 
     @cached_property
+    def typical_fan_in(self) -> float:
+        topology, groups = self.topology, self.topology.groups
+        learning = [edge for edge in topology.edges if not edge.residual]
+        inputs = sum(topology.fans(edge)[0] * groups[edge.target].size for edge in learning)
+        neurons = sum(groups[name].size for name in {edge.target for edge in learning})
+        return max(inputs / max(neurons, 1), 1)
+
+    @cached_property
     def sweeps_from_inputs(self) -> int:
         return self._sweeps(self.inputs, back=False)
 

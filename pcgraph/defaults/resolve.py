@@ -8,6 +8,7 @@ from pcgraph.defaults.contrastive import decide_contrastive
 from pcgraph.defaults.modes import decide_modes
 from pcgraph.defaults.paths import Paths, PatternOf
 from pcgraph.defaults.resolution import Resolution
+from pcgraph.defaults.temporal import decide_forecast, decide_temporal
 from pcgraph.defaults.training import decide_optimizer, decide_relaxation, decide_settling
 from pcgraph.defaults.weights import decide_initial_weights, decide_precisions
 from pcgraph.topology import Topology
@@ -29,6 +30,7 @@ def resolve(
     """
     resolution = Resolution(topology, keywords or {})
     paths = Paths(topology, pattern_of or topology.pattern)
+    decide_temporal(resolution, paths, data)
     decide_contrastive(resolution, paths, fit, data)
     decide_settling(resolution, paths, fit)
     decide_relaxation(resolution, paths, fit)
@@ -36,5 +38,6 @@ def resolve(
     if pattern_of is None:
         decide_initial_weights(resolution, paths)
     decide_precisions(resolution, paths, data)
+    decide_forecast(resolution)
     decide_modes(resolution, paths)
     return resolution.result()

@@ -126,7 +126,7 @@ def decide_optimizer(r: Resolution, paths: Paths, fit: bool, data: Statistics | 
     # Without a cycle all rules get the same rate, so that they can be compared.
     feed_forward = not paths.closing and paths.leads(paths.inputs, [r.topology.label])
     if fit and (r.train["settle"] or feed_forward):
-        fan_in = _typical_fan_in(paths)
+        fan_in = paths.typical_fan_in
         rate = 0.04 / sqrt(fan_in * max(paths.depth / 3, 1))
         reason = f"a typical neuron has {fan_in:,.0f} inputs, and the depth is {paths.depth}"
         r.decide("lr", float(f"{rate:.2g}"), reason)
@@ -140,14 +140,6 @@ def decide_optimizer(r: Resolution, paths: Paths, fit: bool, data: Statistics | 
         r.decide(option, value, _USUAL)
     if fit and "epochs" not in r.train:
         _decide_epochs(r, data)
-
-
-def _typical_fan_in(paths: Paths) -> float:
-    topology = paths.topology
-    learning = [edge for edge in topology.edges if not edge.residual]
-    inputs = sum(topology.fans(edge)[0] * topology.groups[edge.target].size for edge in learning)
-    neurons = sum(topology.groups[name].size for name in {edge.target for edge in learning})
-    return max(inputs / max(neurons, 1), 1)
 
 
 def _decide_epochs(r: Resolution, data: Statistics | None) -> None:

@@ -19,6 +19,7 @@ def _rounded(value: float) -> float:
 def decide_initial_weights(r: Resolution, paths: Paths) -> None:
     topology = r.topology
     entering = Counter(edge.target for edge in topology.edges)
+    delays = Counter((edge.sources, edge.target) for edge in topology.edges if edge.delay)
     spared = {*paths.sensory, *(edge.target for edge in topology.edges if edge.residual)}
     for edge in (edge for edge in topology.edges if edge.init is None and not edge.residual):
         owner = topology.lenders.get(edge, edge)
@@ -29,6 +30,8 @@ def decide_initial_weights(r: Resolution, paths: Paths) -> None:
         else:
             deviation = sqrt(1 / (3 * max(fan_in, fan_out)))
             reason = "sqrt(1 / (3 max(fan in, fan out))), so that the first relaxations are stable"
+        if edge.delay:
+            deviation /= sqrt(delays[edge.sources, edge.target])
         r.decide_init(edge, _rounded(deviation), reason)
 
 

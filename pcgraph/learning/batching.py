@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pcgraph.data import Dataset, Encoding, Stream
 from pcgraph.data.encoding import Arrays
+from pcgraph.solvers.past import Past
 
 Batch = tuple[dict[str, Any], Arrays]  # the values and the `known` masks, by group
 _ALL = 2**62
@@ -22,6 +23,8 @@ class Batches:
 
     If `like` is on a GPU that has room for the encoded items, they move there once, and stay.
     """
+
+    past: Past | None = None  # only the batches of a series follow from each other
 
     def __init__(
         self,

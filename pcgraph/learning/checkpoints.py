@@ -55,12 +55,7 @@ class Checkpoints:
         if "history" not in saved:
             raise ModelFileError(f"{self.path} is a finished model, not a checkpoint")
         require_same_run(self.path, saved, self._description)
-        weights = container.weights(tensors)
-        state = {
-            name.removeprefix(container.TRAINING): tensor
-            for name, tensor in tensors.items()
-            if name not in weights
-        }
+        weights, state = container.weights(tensors), container.training_state(tensors)
         with container.interpreting(self.path):
             return Checkpoint(weights, state, [Epoch(**epoch) for epoch in saved["history"]])
 

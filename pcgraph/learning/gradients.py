@@ -28,4 +28,4 @@ def by_log_precision(term: Term, state: State) -> Value:
     # A free neuron that always sits at its prediction says nothing about the variance.
     if state.graph.is_leaf(term.group) or term in state.imposed:
         gradient *= state.clamped.get(term.group, 0.0)
-    return state.graph.batch_mean(gradient, term.size)
+    return state.graph.batch_mean(gradient * state.importance, term.size)

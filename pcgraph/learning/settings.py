@@ -56,6 +56,10 @@ class TrainSettings:
             raise UsageError("settle needs rule=il, with no start, cue, nudge or solver=langevin")
         if self.rule == "contrastive" and (self.nudges or self.solver != "gd"):
             raise UsageError("rule contrastive needs solver=gd, and takes no nudge")
+        if self.solver == "cg" and (self.rule == "cpc" or self.state_momentum):
+            raise UsageError("solver=cg searches along lines, so it takes no cpc or state_momentum")
+        if topology.delays:
+            self._check_for_sequences()
         if self.hide and not self.settle:
             raise UsageError("hide needs the network to settle on its answer; leave settle=0 out")
         if not self.relaxes:
@@ -69,6 +73,16 @@ class TrainSettings:
                     f"{'settling' if self.settle else 'nudge'} shrinks the errors, "
                     f"so the precision of '{error.group}' cannot be learned"
                 )
+
+    def _check_for_sequences(self) -> None:
+        causes = {
+            "settle or hide": (self.settle or self.hide, "its latents would never see the frame"),
+            "flip or shift": (self.flip or self.shift, "each frame would move in its own way"),
+            "rule=contrastive": (self.rule == "contrastive", "a frame would settle twice"),
+        }
+        for options, (given, cause) in causes.items():
+            if given:
+                raise UsageError(f"a network with a delay takes no {options}, as {cause}")
 
 
 def _require_feed_forward(topology: Topology, what: str, remedy: str) -> None:

@@ -234,26 +234,43 @@ class Circuit(torch.nn.Module):
         return super()._apply(fn, recurse)
 
     @in_plain_torch
-    def get_weight(self, source: str, target: str, error: str | None = None) -> Tensor:
+    def get_weight(
+        self, source: str, target: str, error: str | None = None, *, delay: int | None = None
+    ) -> Tensor:
         """A dense copy, `[target, source]`, however it is stored. Of a convolution, the kernel."""
         self.check_parameters()
-        return self.predictors[self.topology.edge(source, target, error)].core.get_weight()
+        return self._core(source, target, error, delay).get_weight()
 
     @in_plain_torch
-    def set_weight(self, source: str, target: str, weight: Any, error: str | None = None) -> None:
+    def set_weight(
+        self,
+        source: str,
+        target: str,
+        weight: Any,
+        error: str | None = None,
+        *,
+        delay: int | None = None,
+    ) -> None:
         """From a dense `[target, source]`. Pruned weights stay zero, with a warning."""
-        shape = self.get_weight(source, target, error).shape
-        edge = self.topology.edge(source, target, error)
-        what = f"the weight of {source} -> {target}{', [target, source],' * edge.is_matrix}"
-        self.predictors[edge].core.set_weight(self._checked(weight, shape, what))
+        shape = self.get_weight(source, target, error, delay=delay).shape
+        predictor = self._core(source, target, error, delay)
+        what = (
+            f"the weight of {predictor.edge.ends}{', [target, source],' * predictor.edge.is_matrix}"
+        )
+        predictor.set_weight(self._checked(weight, shape, what))
         self.note_update()
 
-    def get_module(self, source: Any, target: str, error: str | None = None) -> torch.nn.Module:
+    def get_module(
+        self, source: Any, target: str, error: str | None = None, *, delay: int | None = None
+    ) -> torch.nn.Module:
         """The very module of an edge. `source` is a group, or a list of them."""
-        predictor = self.predictors[self.topology.edge(source, target, error)].core
+        predictor = self._core(source, target, error, delay)
         if not isinstance(predictor, Module):
             raise UsageError(f"{predictor.edge.name} is no module; use get_weight")
         return predictor.module
+
+    def _core(self, source: Any, target: str, error: str | None, delay: int | None) -> Predictor:
+        return self.predictors[self.topology.edge(source, target, error, delay=delay)].core
 
     @in_plain_torch
     def get_bias(self, group: str, error: str | None = None) -> Tensor:

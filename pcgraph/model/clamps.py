@@ -11,7 +11,11 @@ from pcgraph.errors import DataError, UsageError
 from pcgraph.model.circuit import Circuit
 from pcgraph.topology import Group
 
-Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "shown" | "start", group)
+Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "shown" | "start" | past_role, group)
+
+
+def past_role(delay: int) -> str:
+    return f"past {delay}"
 
 
 class Clamps(NamedTuple):
@@ -27,19 +31,20 @@ class Clamps(NamedTuple):
     hidden: frozenset[str] = frozenset()  # in training, the groups with a `shown` mask
 
 
-def read_clamps(circuit: Circuit, given: Any, known: Any, start: Any) -> tuple[Clamps, Inputs]:
+def read_clamps(
+    circuit: Circuit, given: Any, known: Any, start: Any, batch: int = 0
+) -> tuple[Clamps, Inputs]:
+    """`batch` is the number of samples if nothing is given."""
     values = _rows(circuit, given, "the clamped values")
     starts = _rows(circuit, start, "start") if isinstance(start, Mapping) else {}
-    batches = {name: len(rows) for name, rows in (starts | values).items()}
     counts = {len(rows) for rows in (*values.values(), *starts.values())}
     if len(counts) > 1:
         found = ", ".join(
             f"{len(rows)} for '{n}'" for n, rows in (*values.items(), *starts.items())
         )
         raise DataError(f"the groups have different numbers of samples: {found}")
-    if not any(batches.values()):
+    if not (batch := max(counts, default=batch)):
         raise DataError("there are no samples: clamp a group, or give one first values by start=")
-    batch = counts.pop()
 
     inputs: Inputs = {("value", name): rows for name, rows in values.items()}
     inputs.update({("start", name): rows for name, rows in starts.items()})

@@ -60,6 +60,11 @@ def weights(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: tensor for name, tensor in tensors.items() if not name.startswith(TRAINING)}
 
 
+def training_state(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The tensors that a checkpoint adds, under their own names."""
+    return {n.removeprefix(TRAINING): t for n, t in tensors.items() if n.startswith(TRAINING)}
+
+
 def inconsistent(path: Path, cause: Exception) -> ModelFileError:
     return ModelFileError(f"{path} does not hold a consistent model: {cause}")
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pcgraph.model.activations import ACTIVATIONS, Activation, top_k
 from pcgraph.model.circuit import Circuit
+from pcgraph.model.clamps import past_role
 from pcgraph.model.draws import Draws
 from pcgraph.model.lesions import Lesioned
 from pcgraph.model.losses import LOSSES, Activated, Loss
@@ -45,8 +46,8 @@ class Term:
         return f"{self.group}:{self.name}"
 
     def predictors_within(self, groups: Collection[str]) -> list[Predictor]:
-        """Those whose sources are all among `groups`."""
-        return [p for p in self.predictors if all(g.name in groups for g in p.sources)]
+        """Those that read only `groups`, or the past."""
+        return [p for p in self.predictors if all(g in groups for g in p.edge.present_sources)]
 
 
 @dataclass
@@ -73,14 +74,16 @@ class EnergyGraph:
             self.terms_of[term.group].append(term)
         term_of = {p: term for term in self.terms for p in term.predictors}
         for p in self.circuit.predictors.values():
-            for place, source in enumerate(p.sources):
-                self.outgoing[source.name].append((term_of[p], p, place))
+            for place, source in enumerate(p.edge.present_sources):
+                self.outgoing[source].append((term_of[p], p, place))
 
     def activation(self, p: Predictor, group: str) -> Activation:
         """The `f` through which `group` feeds `p`. A residual edge carries `x` itself."""
         return ACTIVATIONS["identity"] if p.edge.residual else self.activations[group]
 
     def activities(self, p: Predictor, x: Mapping[str, Value]) -> tuple[Value, ...]:
+        if p.edge.delay:
+            x = {g.name: self.given(past_role(p.edge.delay), g.name) for g in p.sources}
         return tuple(self.activation(p, g.name).function(x[g.name]) for g in p.sources)
 
     def is_leaf(self, group: str) -> bool:

@@ -7,7 +7,7 @@ import logging
 
 from pcgraph.data import Encoding
 from pcgraph.errors import UsageError, unknown
-from pcgraph.modes import classify, complete, custom, denoise, generate, predict, recall
+from pcgraph.modes import classify, complete, custom, denoise, forecast, generate, predict, recall
 from pcgraph.modes.mode import Mode
 from pcgraph.topology import Topology
 from pcgraph.topology.options import is_own_mode
@@ -19,6 +19,7 @@ MODES: dict[str, Mode] = {
     "recall": recall.Recall(),
     "complete": complete.Complete(),
     "denoise": denoise.Denoise(),
+    "forecast": forecast.Forecast(),
 }
 """A run that names no mode takes the first of these that its network can answer."""
 
@@ -45,7 +46,12 @@ def spelt(topology: Topology, asked: list[str]) -> list[str]:
 
 def obstacle(topology: Topology, name: str, encoding: Encoding | None) -> str | None:
     """Why the mode cannot be answered, or None if it can."""
-    return mode_of(topology, name).obstacle(topology, encoding)
+    mode = mode_of(topology, name)
+    if mode.in_time and not topology.delays:
+        return "no edge has a delay, so the network has no past; the topology `temporal` has"
+    if topology.delays and not mode.in_time:
+        return "it takes each item alone, but the network has a delay; use forecast or a stream"
+    return mode.obstacle(topology, encoding)
 
 
 def require(topology: Topology, name: str, encoding: Encoding | None) -> None:
@@ -62,6 +68,7 @@ def choose_modes(topology: Topology, asked: list[str], encoding: Encoding) -> li
     if asked and "all" not in asked:
         return asked
     names = [n for n in mode_names(topology) if not mode_of(topology, n).is_redundant(encoding)]
+    names = [n for n in names if mode_of(topology, n).in_time == bool(topology.delays)] or names
     reasons = {name: obstacle(topology, name, encoding) for name in names}
     possible = [name for name in names if not reasons[name]]
     if not possible:

@@ -23,6 +23,8 @@ class Mode:
     """Whether an item with missing values is relaxed with the settings for inferring an input."""
     uses_trained_items = False
     uses_test_items = True
+    in_time = False
+    """Whether it is for networks with a delay. The other modes take each item by itself."""
 
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
         """Make the cues, relax, and score the answers and a trivial baseline."""

@@ -11,7 +11,17 @@ from pcgraph.modes.chunks import Chunk, Units, chunks, has_fields
 from pcgraph.modes.known import Known, Part
 from pcgraph.topology import Topology, options
 
-TASK_KEYS = ("clamp", "read", "keep", "part", "noise", "rounds", "samples", "try_classes")
+TASK_KEYS = (
+    "clamp",
+    "read",
+    "keep",
+    "part",
+    "noise",
+    "rounds",
+    "samples",
+    "try_classes",
+    "horizon",
+)
 """The settings that make the cue and the answer. All others go to the solver."""
 _MOST_ITEMS = 1000
 _MOST_VALUES = 8_000_000
@@ -54,6 +64,7 @@ class Query:
     """Items go in as the user wrote them; chunks and answers are in the neurons' own units.
 
     `infer` is the network's method of that name, and `seed` draws the masks and noise of cues.
+    `past` makes the empty past with which a sequence begins.
     """
 
     def __init__(
@@ -63,11 +74,12 @@ class Query:
         settings: QuerySettings,
         infer: Callable[..., Any],
         seed: int,
+        past: Any = None,
     ) -> None:
         self.topology, self.units, self._settings = topology, units, settings
         self.input, self.label = units.input or "", units.label or ""
         self.task, self.batch = settings.task, settings.batch
-        self._infer, self._seed = infer, seed
+        self._infer, self._seed, self.past = infer, seed, past
 
     def inputs(self, items: Any) -> dict[str, Any]:
         """An array is the input's. Named fields feed `clamp`, or all groups but the label."""

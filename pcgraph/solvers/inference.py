@@ -13,6 +13,7 @@ from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.nodes import Node, sum_neurons
 from pcgraph.plan.program import Loop
 from pcgraph.solvers.noise import Noise
+from pcgraph.solvers.past import Past
 from pcgraph.solvers.recording import Record, recorded_names
 from pcgraph.solvers.relaxation import Relaxation, is_finite, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
@@ -118,6 +119,7 @@ def infer(
     record: Record = False,
     position: int = 0,
     diagnostics: bool = True,
+    past: Past | None = None,
     **keywords: Any,
 ) -> Result:
     """Relax with `given` clamped, wholly or where `known`. The network does not change.
@@ -125,6 +127,7 @@ def infer(
     Keywords: `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`, and for
     `langevin` also `temperature` and `seed`. `position` is the first sample's place in its noise.
     Without `diagnostics`, the result has no `energy`, `errors` or `converged`, and comes sooner.
+    Without a `past`, the frame is a first one.
     """
     first = keywords.pop("start") if isinstance(keywords.get("start"), Mapping) else None
     try:
@@ -133,7 +136,10 @@ def infer(
         settings, seed = _settings.__wrapped__(trace, diagnostics, **keywords)
     if names := recorded_names(circuit.topology, record):
         settings = replace(settings, record=names)
-    clamps, inputs = read_clamps(circuit, given, known, first)
+    clamps, inputs = read_clamps(circuit, given, known, first, past.batch if past else 0)
+    if past or circuit.topology.delays:
+        past = past or Past(circuit)
+        clamps, position = past.supply(clamps, inputs), position + past.frames * clamps.batch
     clamps = find_stretches(clamps, inputs)
 
     def run(settings: _Settings) -> tuple[Result, bool]:

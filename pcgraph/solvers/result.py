@@ -35,6 +35,11 @@ class Result:
         names = (name for name in self._topology.groups if ("value", name) in rows)
         return {name: self._shaped(name, rows["value", name]) for name in names}
 
+    def rows(self, group: str) -> Tensor:
+        """The values of one group as they lie in memory, `[batch, size]`."""
+        key = "value", group
+        return self._reports[key] if key in self._reports else self._inputs[key]
+
     @cached_property
     def errors(self) -> dict[str, Tensor]:
         """`x - mu` under `"group:error"`, for each error of the groups that were read."""

@@ -10,7 +10,7 @@ from pcgraph.model.energy import mu_from, readout
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.initial import generator
 from pcgraph.model.state import State
-from pcgraph.plan.nodes import Node, Value, stored, where
+from pcgraph.plan.nodes import Node, Value, minimum, stored, sum_neurons, where
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
 from pcgraph.solvers.rewrites.stretches import Stretches
 from pcgraph.topology.order import sweep_order
@@ -63,6 +63,9 @@ def begin(
     products = with_bfloat16(products, graph, anchor=None if weights_move else x)
     flags: dict[str, Value] = {**dict.fromkeys(clamps.whole, 1.0), **known}
     start = Start(State(graph, x, graph.weights, products, flags), clamps, known, {}, cue)
+    if graph.topology.delays and not clamps.whole:  # a missing frame must not teach
+        counts = (sum_neurons(mask, sizes[name]) for name, mask in known.items())
+        start.state.importance = minimum(sum(counts, 0.0), 1.0)
 
     sources = {*cue, *clamps.started}
     order = sweep_order(graph.topology, sources, flags.keys() - sources) if how == "sweep" else []

@@ -118,14 +118,19 @@ class Curvature(StepSizes):
 
 
 def _linearised(graph: EnergyGraph) -> EnergyGraph:
-    """Without biases and with straight activations, `dE_dx` is the Hessian times `x`."""
+    """With straight activations and no constant terms, `dE_dx` is the Hessian times `x`."""
 
     def line(slope: float) -> Activation:
         return Activation(lambda x: x * slope, lambda x: slope, slope)
 
     groups = graph.topology.groups
     terms = [
-        replace(term, bias=None, loss=Activated(groups[term.group], line(term.loss.steepest)))
+        replace(
+            term,
+            bias=None,
+            loss=Activated(groups[term.group], line(term.loss.steepest)),
+            predictors=[p for p in term.predictors if not p.edge.delay],
+        )
         for term in graph.terms
     ]
     return EnergyGraph(

@@ -29,7 +29,7 @@ CONNECTS = ("dense", "one_to_one", "local", "conv")
 # What users have registered, by option and then by name.
 PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}, "module": {}}
 RESERVED_MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
-MODES = (*RESERVED_MODES,)
+MODES = (*RESERVED_MODES, "forecast")
 
 
 def is_own_mode(name: str, line: Collection[str]) -> bool:
@@ -286,7 +286,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
     },
     "train": {
         "rule": word("il", "cpc", "zil", "backprop", "contrastive", ipc="cpc"),
-        "solver": word("gd", "epc", "langevin"),
+        "solver": word("gd", "cg", "epc", "langevin"),
         "temperature": _positive,
         "nudge": _nudge,
         "centred": flag,
@@ -332,6 +332,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "rounds": count,
         "try_classes": flag,
         "samples": count,
+        "horizon": number(1, limits.DELAY, whole=True),
     },
 }
 # The built-in modules, and the options that each takes beside those of any edge.

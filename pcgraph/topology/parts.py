@@ -102,6 +102,11 @@ class Edge:
         return self.source, *self.others
 
     @property
+    def present_sources(self) -> tuple[str, ...]:
+        """Those that it reads within the frame, and so sends errors back to."""
+        return () if self.delay else self.sources
+
+    @property
     def per_source(self) -> tuple["Edge", ...]:
         """A copy from each source alone, for logic on pairs of groups."""
         if not self.others:

@@ -6,14 +6,13 @@ is taken just then. With skips, `d` is the longest path, and an error that comes
 waits. That leaves a single backward pass, so `rule=backprop` is the same plan.
 """
 
-import networkx as nx
-
 from pcgraph.learning.rules.rule import TrainingStep, Update
 from pcgraph.model.energy import dE_dmu, dE_dx_through_edges, mu
 from pcgraph.model.graph import Term
 from pcgraph.plan.nodes import Value
 from pcgraph.solvers.relaxation import is_finite
 from pcgraph.solvers.starts import begin
+from pcgraph.topology.order import sweep_order
 
 
 def zil(step: TrainingStep) -> Update:
@@ -23,7 +22,7 @@ def zil(step: TrainingStep) -> Update:
 
     errors: dict[Term, Value] = {}  # each dE/dmu as it will be at its own step
     swept, backward = start.state, start.state.at({}, imposed=errors)
-    for name in reversed(list(nx.topological_sort(graph.topology.graph))):
+    for name in reversed(sweep_order(graph.topology, graph.sizes)):
         for term in graph.terms_of[name]:
             passed_back = term.loss.by_mu(dE_dx_through_edges(backward, name), mu(swept, term))
             errors[term] = start.hold(name, dE_dmu(swept, term), passed_back)

@@ -28,7 +28,7 @@ class Leaves(Coordinates):
                 continue
             self._leaves[name] = terms[0]
             entering = [] if name in start.known else terms[0].predictors
-            for source in (g.name for p in entering for g in p.sources if g.name in feeds):
+            for source in (g for p in entering for g in p.edge.present_sources if g in feeds):
                 feeds[source] -= 1
                 if feeds[source] == 0:
                     waiting.append(source)
