@@ -103,9 +103,8 @@ def validate(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], lik
         tensor.data = tensor.data.contiguous()
     spans = sorted((t.data_ptr(), t.nbytes, name) for name, t in found.items() if t.nbytes)
     for (start, length, first), (following, _, second) in pairwise(spans):
-        if following < start + length and (
-            found[first] is not found[second] or ".module." not in first
-        ):
+        by_a_module = found[first] is found[second] and ".module." in first
+        if following < start + length and not by_a_module:
             raise UsageError(
                 f"the parameters '{first}' and '{second}' share their memory; give each its own "
                 "with clone(), or share the weights of two reverse edges with tied=true"
