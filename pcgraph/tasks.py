@@ -52,8 +52,8 @@ class Tasks(Circuit):
     def infer(self, given: Mapping[str, Any], **settings: Any) -> Result:
         """Clamp `given`, in the neurons' own units, and relax the rest.
 
-        Takes `known`, `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`
-        and `trace`.
+        Takes `known`, `start`, `solver`, `steps`, `step_size`, `tolerance`, `precision`, `read`,
+        `trace` and `record`.
         """
         return infer(self, given, **defaults.infer_settings(self.topology, settings))
 
@@ -114,7 +114,12 @@ class Tasks(Circuit):
         return Query(self.topology, units, resolved, self.infer, self.seed)
 
     def _resolve(
-        self, name: str, batch: int | None = None, watch: Any = None, **given: Any
+        self,
+        name: str,
+        batch: int | None = None,
+        watch: Any = None,
+        record: Any = None,
+        **given: Any,
     ) -> QuerySettings:
         modes.require(self.topology, name, self.encoding)
         mode = modes.mode_of(self.topology, name)
@@ -123,6 +128,8 @@ class Tasks(Circuit):
             raise UsageError(f"'{key}' has no effect in the mode {name}")
         if mode.infers_missing_values:
             if_missing = defaults.mode_settings(self.topology, name, missing=True, **given)
+        if record:  # for `watch` to read
+            settings = settings | {"record": record}
         return QuerySettings.of(self.topology, settings, if_missing, batch, watch)
 
     @cached_property
