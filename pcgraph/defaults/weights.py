@@ -21,7 +21,9 @@ def decide_initial_weights(r: Resolution, paths: Paths) -> None:
     entering = Counter(edge.target for edge in topology.edges)
     delays = Counter((edge.sources, edge.target) for edge in topology.edges if edge.delay)
     spared = {*paths.sensory, *(edge.target for edge in topology.edges if edge.residual)}
-    for edge in (edge for edge in topology.edges if edge.init is None and not edge.residual):
+    for edge in topology.edges:
+        if edge.init is not None or edge.residual or edge.is_module:
+            continue
         owner = topology.lenders.get(edge, edge)
         fan_in, fan_out = topology.fans(owner)
         if paths.depth >= DEEP and owner.target not in spared:

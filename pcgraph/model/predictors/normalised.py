@@ -11,7 +11,7 @@ from torch import Tensor
 from pcgraph.model.module_calls import ModuleCalls
 from pcgraph.model.modules import BatchNorm, LayerNorm
 from pcgraph.model.predictors.predictor import Draws, Nodes, Predictor
-from pcgraph.plan.nodes import Node, Value, broadcast, is_zero
+from pcgraph.plan.nodes import Node, Value, broadcast, if_less, is_zero, sample_weight
 from pcgraph.topology import Topology
 
 
@@ -91,6 +91,8 @@ class Normalised(Predictor):
         own = self._split(weights)[0]
         if weight >= len(own):
             return by_norm[weight - len(own)]
+        if self._after:  # through the batch's statistics, an error reaches the padding too
+            error = broadcast(if_less(0.0, sample_weight(), error, 0.0), error.size)
         return self._around().by_weight(own, self._read(activities), error, weight)
 
     def in_training(self, draws: Draws) -> Self:

@@ -138,6 +138,8 @@ class Lowering:
             case ops.SUBTRACT, (a, b):
                 subtracted = self._term(b)
                 return self._sum(self._term(a), subtracted._replace(factor=-subtracted.factor))
+            case ops.IF_LESS, (0.0, Node(ops.SAMPLE_WEIGHT), then, _):  # no batch is padded here
+                return self._term(then)
             case ops.IF_LESS, _:
                 return self._choice(node)
             case ops.PRODUCT, (matrix, x):
