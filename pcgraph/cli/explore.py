@@ -28,6 +28,7 @@ def explore(
     ] = False,
     budget: Annotated[float, Option(help="Seconds for finding and shrinking.")] = 300,
     trials: Annotated[int | None, Option(help="Train at most so many candidates.")] = None,
+    seeds: Annotated[int, Option(help="A find must hold on so many seeds, from --seed up.")] = 5,
     settings: arguments.Settings = None,
     out: arguments.Out = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
@@ -93,7 +94,8 @@ def explore(
             result = exploring.explore(**given, on_progress=on_progress)
         if as_json:
             shown = {"found": result.topology is not None, "pct": result.pct, "seed": result.seed}
-            scores = {"facts": result.facts, "baseline": result.baseline}
+            scores: dict[str, object] = {"facts": result.facts, "baseline": result.baseline}
+            scores |= {"held": result.held, "by_seed": result.by_seed}
             print(json.dumps(shown | scores | {"minimal": result.minimal}))
         elif result.topology is not None:
             console.show(result.pct)
@@ -104,18 +106,24 @@ def _best_so_far(state: "Exploration") -> str | None:
     from pcgraph.search.exploring import summary
 
     heading = "nearest" if state.topology is None else "found"
-    return f"{heading}: {summary(state.facts, state.baseline)}" if state.facts else None
+    seeds = f"; {state.confirmation}" if len(state.by_seed) > 1 else ""
+    return f"{heading}: {summary(state.facts, state.baseline)}{seeds}" if state.facts else None
 
 
 def _conclude(result: "Exploration", sought: str) -> None:
-    from pcgraph.search.exploring import FOUND
+    from pcgraph.search.exploring import FOUND, NEAREST
 
     effort = f"{result.seconds:.0f} s ({result.tally})"
     if result.topology is not None:
         cut = "" if result.minimal else "; with a larger budget it might shrink further"
-        console.say(f"after {effort}, the {sought} is in {result.folder}/{FOUND}{cut}")
+        held = f"; it {result.confirmation}" if result.by_seed else ""
+        console.say(f"after {effort}, the {sought} is in {result.folder}/{FOUND}{held}{cut}")
         return
     console.say(f"no {sought} was found in {effort}")
+    if result.nearest is not None:
+        console.say(f"the nearest miss is in {result.folder}/{NEAREST}")
+    if result.by_seed and result.held == len(result.by_seed):
+        console.say(f"it {result.confirmation} before the budget ended; --resume tries the others")
     if result.trials and all(trial.status != "done" for trial in result.trials):
         console.say(f"the first candidate {result.trials[0].status}: {result.trials[0].cause}")
     if result.exhausted:

@@ -20,7 +20,7 @@ def modes_of(names: Iterable[str]) -> list[str]:
 
 def sign(name: str) -> int:
     """The factor that makes the metric a loss: -1 if higher is better, else 1."""
-    return -1 if name.rpartition(".")[2] in _HIGHER_IS_BETTER else 1
+    return -1 if name.split(".")[1] in _HIGHER_IS_BETTER else 1
 
 
 def worth_showing(trial: Trial, named: Collection[str]) -> dict[str, float]:

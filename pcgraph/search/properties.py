@@ -12,7 +12,6 @@ from typing import Any
 
 from pcgraph.errors import UsageError, unknown
 from pcgraph.topology import Topology
-from pcgraph.topology.options import MODES
 from pcgraph.topology.storage import weights_and_biases
 
 Facts = Mapping[str, Any]
@@ -99,11 +98,9 @@ class Property:
                     hint = "; a metric has its mode before it, as in classify.accuracy"
                     raise self._mistake(node.col_offset, unknown("name", name, _SIZES) + hint)
                 return lambda facts: facts.get(name, nan)
-            case ast.Attribute(value=ast.Name(id=mode), attr=metric):
-                if mode not in MODES:
-                    raise self._mistake(node.col_offset, unknown("mode", mode, MODES))
-                self.metrics.append(f"{mode}.{metric}")
-                return lambda facts: facts.get(f"{mode}.{metric}", nan)
+            case ast.Attribute(value=ast.Name() | ast.Attribute(value=ast.Name())):
+                self.metrics.append(metric := ast.unparse(node))
+                return lambda facts: facts.get(metric, nan)
         raise self._mistake(node.col_offset, _GRAMMAR)
 
     def _mistake(self, column: int, cause: str) -> UsageError:

@@ -12,14 +12,15 @@ TINY = {"data": "train.npz", "workers": 0, "epochs": 0, "max_size": 8, "max_hidd
 
 def test_what_is_found_meets_the_property_again(pcg):
     line = f"explore classify.accuracy>=0.9 complete.mse<0.04 {EXPLORE} --features bidirectional"
-    ending = pcg(f"{line} --set mode.complete.steps=5 --seed 3 --out e")
+    ending = pcg(f"{line} --set mode.complete.steps=5 --seed 3 --seeds 2 --out e")
     assert ending.code == 0, ending.err
     assert ending.out.strip() == Path("e/found.pct").read_text().strip()
     assert "--seed 3" in recorded_command("e/found.pct")
     metrics = pcg(f"{recorded_command('e/found.pct')} --json").metrics
     assert metrics["classify"]["accuracy"] >= 0.9
     assert metrics["complete"]["mse"] < 0.04
-    trained = [trial["topology"] for trial in journal("e")]
+    assert "held on 2 of 2 seeds" in ending.err
+    trained = [(trial["topology"], trial["seed"]) for trial in journal("e")]
     assert len(trained) == len(set(trained)) > 1
 
 
@@ -53,9 +54,14 @@ def test_finding_none_is_said_plainly_and_can_be_resumed(pcg):
     assert (ending.code, ending.out, Path("e/found.pct").exists()) == (1, "", False)
     assert "no topology was found" in ending.err
     assert "nearest: " in ending.err
+    best = max(trial["metrics"]["classify.accuracy"] for trial in journal("e"))
+    assert f"classify.accuracy {best:.4g}" in Path("e/nearest.pct").read_text()
+    again = pcg(f"{recorded_command('e/nearest.pct')} --json").metrics
+    assert again["classify"]["accuracy"] == best
     pcg(f"{line} --trials 1 --resume")
     assert len({trial["key"] for trial in journal("e")}) == len(journal("e")) == 3
-    assert "no other candidate" in pcg(f"explore parameters<5 {EXPLORE}").err
+    assert "no other candidate" in pcg(f"explore parameters<5 {EXPLORE} --out f").err
+    assert "The nearest miss of: parameters<5" in Path("f/nearest.pct").read_text()
     assert "(0 trained)" in pcg(f"explore classify.accuracy>0 {EXPLORE} --budget 1e-9").err
 
 
@@ -97,3 +103,24 @@ def test_a_faulty_property_is_refused_and_never_run(pcg, text, message):
         pcgraph.explore(text, **TINY, features=["acyclic"])
     assert message in str(refusal.value)
     assert not Path("ran").exists()
+
+
+def test_a_find_that_fails_on_a_further_seed_is_only_the_nearest_miss(pcg):
+    def unlucky_once(run):
+        return run.options.seed != 12
+
+    settings = {**TINY, "seed": 10, "trials": 2, "features": ["acyclic"]}
+    missed = pcgraph.explore(unlucky_once, **settings, out="e")
+    assert (missed.topology, missed.held, list(missed.by_seed)) == (None, 2, [10, 11, 12])
+    assert [trial["seed"] for trial in journal("e")] == [10, 11, 12] * 2
+    assert "held on 2 of 3 seeds" in Path("e/nearest.pct").read_text()
+    found = pcgraph.explore(unlucky_once, **settings, seeds=2, out="f")
+    assert "held on 2 of 2 seeds" in found.pct
+    assert [path.name for path in Path("f").glob("*.pct")] == ["found.pct"]
+
+
+def test_a_mode_of_ones_own_is_given_by_settings(pcg):
+    own = "--set mode.guess.clamp=x --set mode.guess.read=[x,y] --seeds 2 --trials 1 --json"
+    result = pcg(f"explore guess.per_group.y<9 {EXPLORE} --epochs 1 {own} --out e").metrics
+    again = pcg(f"{recorded_command('e/found.pct')} --json").metrics
+    assert result["facts"]["guess.per_group.y"] == again["guess"]["per_group"]["y"]
