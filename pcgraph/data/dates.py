@@ -31,13 +31,16 @@ _PERIOD = re.compile(
     re.IGNORECASE,
 )
 _ZONE = re.compile(r"(:\d\d(\.\d+)? ?([ap]m)?) ?[+-]\d\d(:?\d\d)?$", re.IGNORECASE)
-# Excel's days, and Unix time in seconds and in milliseconds: their range, origin and unit.
-_COUNTED = ((1e4, 8e4, "1899-12-30", DAY), (1e8, 4e9, "1970", 1), (1e11, 4e12, "1970", 1e-3))
+_DAY_AND_CLOCK = r"(?s)^(?P<day>.*?)(?:,?[ tT]+(?P<clock>\d\d?:.*))?$"
+_FORMS = ("ISO8601", "%G-W%V-%u", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "mixed")  # by speed
+# Excel's days, and Unix time from seconds to nanoseconds: their range, origin and unit.
+_COUNTED = [(1e4, 8e4, "1899-12-30", float(DAY))]
+_COUNTED += [(1e8 / unit, 4e9 / unit, "1970", unit) for unit in (1, 1e-3, 1e-6, 1e-9)]
 DATE = re.compile(
     rf"({_WEEKDAY})?({_YEAR}[./-]\d\d?([./-]\d\d?)?|{_YEAR_LAST.pattern}|\d\d?[/-]{_YEAR}"
     rf"|{_DAY}[ /-]?{_MONTH},?[ /-]?(\d\d){{1,2}}|{_MONTH}[ -]({_DAY},?[ -])?{_YEAR}"
     rf"|{_YEAR}[ -]{_MONTH}([ -]{_DAY})?|{_YEAR}\d{{4}}t\d{{6}}z?)(,?[ t]+{_TIME})?"
-    rf"|{_YEAR}[ :/-]?(q[1-4]|m\d\d?)|q[1-4][ /-]?{_YEAR}"
+    rf"|{_YEAR}[ :/-]?(q[1-4]|m\d\d?|(?-i:W)\d\d)|q[1-4][ /-]?{_YEAR}"
     rf"|{_TIME}|{_MONTH_NAME}-\d\d",
     re.IGNORECASE,
 )
@@ -45,6 +48,26 @@ DATE = re.compile(
 
 def parse(cells: Collection[str], order: str | None, first_year: int = 1969) -> np.ndarray:
     """Dates as datetime64 in UTC, or NaT. Two-digit years are from `first_year` on."""
+    import pyarrow
+    from pyarrow import compute
+
+    # Many cells share a day or a time of day, and each of those is read only once.
+    halves = compute.extract_regex(pyarrow.array(cells, "string"), _DAY_AND_CLOCK)
+    days, clocks = (halves.field(half).dictionary_encode() for half in ("day", "clock"))
+    written = [clock or "0:00" for clock in clocks.dictionary.to_pylist()]
+    since_midnight = time_of_day(written)[np.asarray(clocks.indices)]
+    dates = _parse_each(days.dictionary.to_pylist(), order, first_year)
+    return dates[np.asarray(days.indices)] + since_midnight
+
+
+def time_of_day(cells: Collection[str]) -> np.ndarray:
+    """The time since midnight in UTC, or NaT. 24:00 is the end of the day."""
+    ends = np.array([cell.startswith("24:") for cell in cells], bool)
+    clocks = [f"0{cell[2:]}" if end else cell for cell, end in zip(cells, ends, strict=True)]
+    return _parse_each(clocks, None, 0) - np.datetime64(0, "us") + ends * np.timedelta64(1, "D")
+
+
+def _parse_each(cells: list[str], order: str | None, first_year: int) -> np.ndarray:
     import pandas
 
     def in_full(year: str) -> str:
@@ -59,11 +82,13 @@ def parse(cells: Collection[str], order: str | None, first_year: int = 1969) -> 
             return f"{year}-{match['month'] or 3 * int(quarter) - 2}"
         if match := _SHORT_YEAR.match(cell):
             return f"{match[1]} {in_full(match[2])}{cell[match.end() :]}"
+        if "W" in cell[4:6]:
+            return f"{cell[:4]}-W{cell[-2:]}-1"
         return f"1970-01-01 {cell}" if ":" in cell[:3] else cell
 
     dates = np.array([unambiguous(cell) if DATE.fullmatch(cell) else "" for cell in cells], object)
     values = np.full(len(dates), np.datetime64("NaT", "us"))
-    for form in ("ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "mixed"):  # slowest last
+    for form in _FORMS:
         left = np.flatnonzero(np.isnat(values) & (dates != ""))
         read = pandas.to_datetime(dates[left], format=form, errors="coerce", utc=True)
         values[left] = read.tz_convert(None).to_numpy("M8[us]")

@@ -55,6 +55,9 @@ def as_series(
 
             return cast(Series, read_table(path, name, choices, series_of_columns))
         source = _sequences_in(path) or sources.read(source, label=label, part=part)
+    if isinstance(source, Mapping) and source and all(map(_is_list_of_arrays, source.values())):
+        choices.refuse_for(name)
+        return _of_lists(source, name, label)
     if columns := _columns_of(source, choices):
         from pcgraph.data.timed_table import series_of_columns
 
@@ -62,9 +65,9 @@ def as_series(
             return series_of_columns(columns, source.name, choices, source.header)
         return series_of_columns(columns, name, choices)
     choices.refuse_for(name)
-    if isinstance(source, list) and source and np.ndim(source[0]):
+    if _is_list_of_arrays(source):
         if not (shape and np.prod(shape) > 1 and all(np.shape(each) == shape for each in source)):
-            return _of_list(source, name)
+            return _of_lists({INPUT: source}, name, label)
         source = np.stack([as_array(each, name) for each in source])
     return _of_arrays(as_dataset(source, label=label), shape, label)
 
@@ -93,6 +96,8 @@ def _columns_of(source: Any, choices: Choices) -> dict[str, Any] | None:
         frame = frame.to_timestamp() if hasattr(frame.index, "to_timestamp") else frame
         levels = {}
         for place, name in enumerate(frame.index.names):
+            if name is None and np.array_equal(frame.index, np.arange(len(frame))):
+                break
             level = frame.index.get_level_values(place)
             name = name or ("time" if level.dtype.kind in "fm" else f"Unnamed: 0.{place}")
             levels[str(name)] = as_column(np.asarray(level))
@@ -110,16 +115,26 @@ def _columns_of(source: Any, choices: Choices) -> dict[str, Any] | None:
     return {str(key): as_column(np.asarray(each)) for key, each in fields.items()}
 
 
-def _of_list(sequences: list[Any], name: str) -> Series:
-    arrays = [as_array(each, f"{name}: sequence {n}") for n, each in enumerate(sequences, 1)]
-    for number, array in enumerate(arrays, 1):
-        if not array.ndim or not len(array) or array.shape[1:] != arrays[0].shape[1:]:
-            raise DataError(
-                f"{name}: sequence {number} has the shape {list(array.shape)}, and the first "
-                f"{list(arrays[0].shape)}; each needs a frame or more, and all frames one shape"
-            )
-    frames = as_dataset({INPUT: np.concatenate(arrays)}, name=name)
-    return Series.of(frames, np.array([len(array) for array in arrays]))
+def _is_list_of_arrays(source: Any) -> bool:
+    return isinstance(source, list) and bool(source) and np.ndim(source[0]) > 0
+
+
+def _of_lists(lists: Mapping[str, list[Any]], name: str, label: str | None) -> Series:
+    """From a list of sequences for each field."""
+    fields, lengths = {}, set()
+    for key, sequences in lists.items():
+        arrays = [as_array(each, f"{name}: sequence {n}") for n, each in enumerate(sequences, 1)]
+        for number, array in enumerate(arrays, 1):
+            if not array.ndim or not len(array) or array.shape[1:] != arrays[0].shape[1:]:
+                raise DataError(
+                    f"{name}: sequence {number} has the shape {list(array.shape)}, and the first "
+                    f"{list(arrays[0].shape)}; each needs a frame or more, and all frames one shape"
+                )
+        fields[key] = np.concatenate(arrays)
+        lengths.add(tuple(map(len, arrays)))
+    if len(lengths) > 1:
+        raise DataError(f"{name}: the fields differ in the lengths of their sequences")
+    return Series.of(as_dataset(fields, label=label, name=name), np.array(lengths.pop()))
 
 
 def _of_arrays(items: Dataset, shape: Shape, label: str | None) -> Series:

@@ -93,7 +93,7 @@ def _fit(spacing: Spacing, steps: np.ndarray) -> tuple[Spacing, np.ndarray]:
     step = np.median(single)
     if spacing.unit in ("", "second") and np.mean(single == step) < 0.9:
         step = single.mean()  # as for thirtieths of a second that are written as 0.033 and 0.034
-        rounded = (round(step / each) * each for each in _DURATIONS.values())
+        rounded = (round(step / each) * each for each in _DURATIONS.values() if spacing.unit)
         step = next((near for near in rounded if abs(near - step) < step / 100), step)
     step = float(f"{step or 1:.10g}" if spacing.unit in ("", "second") else max(round(step), 1))
     frames = np.rint(steps / step)

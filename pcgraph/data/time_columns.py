@@ -17,17 +17,17 @@ _PARTS = {
     "year": "years?|yr|yyyy",
     "quarter": "quarter|qtr",
     "month": "months?|mo|mon|mnth|mm",
-    "day": "days?|dd",
+    "week": "weeks?|wk",
+    "day": "days?|dd|doy",
     "hour": "hours?|hr|hh",
     "minute": "minutes?",
     "second": "seconds?|secs?",
 }
 _UNIT = r"([ _.]?(\(.*\)|\[.*\])|[ _./](s|ms|secs?|seconds|min|h|utc))?"
 _CALENDAR = re.compile(rf"(.*[ _.])?(date|date.?time|time.?stamp|ds|month|period){_UNIT}")
-_TIME = re.compile(rf"(time|t|(time.?)?step|frame|week|{'|'.join(_PARTS.values())}){_UNIT}")
+_TIME = re.compile(rf"(time|t|(time.?)?step|frame|{'|'.join(_PARTS.values())}){_UNIT}")
 _SEQUENCE = re.compile(r"(?i)seq|sequence|series|trial|episode|session|subject|run|track|unit")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MIDNIGHT = np.datetime64(0, "us")
 _DAY = np.timedelta64(1, "D")
 
 
@@ -75,9 +75,10 @@ def time_columns(cells: Cells, names: list[str]) -> list[str]:
     if days := [name for name in dated if not cells.holds_clock(name)]:
         day = next(filter(_is_headed_as_time, days), days[0])
         return [day, *(clock or _run_of(parts, "hour", "minute", "second"))]
-    if "year" in parts and ("month" in parts or "quarter" in parts):
-        found = _run_of(parts, "month", "day", "hour", "minute", "second") or [parts["quarter"]]
-        return [parts["year"], *found, *(clock if len(found) == 2 else ())]
+    periods = [parts[part] for part in ("month", "day", "week", "quarter") if part in parts]
+    if "year" in parts and periods:
+        within = _run_of(parts, "day", "hour", "minute", "second")
+        return [*dict.fromkeys([parts["year"], periods[0], *within, *clock[: len(within) == 1]])]
     if clock or len(names) < 2:
         return clock
     if headed := sorted(filter(_is_headed_as_time, names), key=lambda name: bool(_part_of(name))):
@@ -91,7 +92,7 @@ def readings(cells: Cells, names: list[str], order: str | None) -> Iterator[np.n
     if others and not cells.holds_dates(first):
         parts = {part: _part(cells, name, part) for name in names if (part := _part_of(name))}
         if "year" in parts:
-            others = [name for name in names if _part_of(name) not in list(_PARTS)[:4]]
+            others = [name for name in names if _part_of(name) not in list(_PARTS)[:5]]
             yield _from_parts(parts) + _time_of_day(cells, others)
             return
     for times in _own_readings(cells, first, order):
@@ -105,6 +106,7 @@ def readings(cells: Cells, names: list[str], order: str | None) -> Iterator[np.n
 
 def sequence_columns(cells: Cells, names: list[str], times: np.ndarray | None) -> list[str]:
     """Those of `names` that tell the sequences apart."""
+    names = [name for name in names if not _is_headed_as_time(name)]
     headed = [name for name in names if any(each.fullmatch(name) for each in (ID, _SEQUENCE))]
     if times is not None and 10 * (repeats := repeated(0, times).sum()) >= len(times):
         # Measured numbers also tell the rows of one time apart, but take more values to do so.
@@ -193,12 +195,18 @@ def _part(cells: Cells, name: str, part: str) -> np.ndarray:
 
 
 def _from_parts(parts: Mapping[str, np.ndarray]) -> np.ndarray:
-    year, month = parts["year"], parts.get("month", 3 * parts.get("quarter", 1) - 2)
+    year = parts["year"]
     if np.nanmax(year) < 100:
         first = dates.first_year(year[~np.isnan(year)])
         year = first + (year - first) % 100
-    frame = pandas.DataFrame({"year": year, "month": month, "day": parts.get("day", 1)})
-    return pandas.to_datetime(frame, errors="coerce").to_numpy("M8[us]")
+    month = parts.get("month", 3 * parts.get("quarter", 1) - 2)
+    form, numbers = "%Y %m %d", (year, month, parts.get("day", 1))
+    if "week" in parts:
+        form, numbers = "%G %V %u", (year, parts["week"], 1)
+    elif "day" in parts and "month" not in parts:
+        form, numbers = "%Y %m %j", (year, 1, parts["day"])
+    text = [f"{a:g} {b:g} {c:g}" for a, b, c in np.broadcast(*numbers)]
+    return pandas.to_datetime(text, format=form, errors="coerce").to_numpy("M8[us]")
 
 
 def _time_of_day(cells: Cells, names: list[str]) -> np.ndarray:
@@ -206,7 +214,7 @@ def _time_of_day(cells: Cells, names: list[str]) -> np.ndarray:
     for name in names:
         if cells.holds_clock(name):
             words, codes = cells.text(name)
-            total = total + (dates.parse(words, None) - _MIDNIGHT)[codes]
+            total = total + dates.time_of_day(words.tolist())[codes]
         else:
             unit = _part_of(name) or "hour"
             unit = unit if unit in ("minute", "second") else "hour"

@@ -11,7 +11,7 @@ import pandas
 from pcgraph.data import dates
 from pcgraph.data.choices import Choices, how_to_say
 from pcgraph.data.columns import from_columns, table_mark
-from pcgraph.data.dataset import Column, Dataset, check_size, is_empty, is_numeric
+from pcgraph.data.dataset import Column, Dataset, check_size, is_empty, is_numeric, listed
 from pcgraph.data.series import Series, places_within
 from pcgraph.data.spacing import Spacing, find_spacing
 from pcgraph.data.time_columns import (
@@ -61,11 +61,16 @@ def series_of_columns(
     said = {key: [n for n in chosen if chosen[n] == key] for key in ("ignore", "words", "numbers")}
     table = from_columns(measured, source, Choices(label, **said), header, rows, cells.mark, True)
 
+    if table.inputs and all(is_empty(table.fields[name]).all() for name in table.inputs):
+        raise DataError(f"{source} has times, but no values")
+
     called, numbers = np.array([""]), np.zeros(len(table), int)
     if sequence:
         called, numbers = sequence_numbers(cells, sequence)
         if (nameless := np.isin(called, ("", "nan"))).any():
             raise places.error(nameless[numbers].argmax(), "it names no sequence", sequence[0])
+        if len(lone := called[np.bincount(numbers) == 1]):
+            _log.warning("%s: a sequence of one row may be misspelt: %s", source, listed(lone))
     grid = places.best_grid(found, numbers, table) if time else places.grid_of_rows(numbers)
     series = grid.filled(table, numbers)
 
@@ -197,8 +202,9 @@ class _Places:
                 raise self.error(
                     item,
                     f"'{self._shown(item)}' is also the time of {self._row(first[differs][0])}, "
-                    "which has other values. Keep one row for each time, or name the column that "
-                    "tells the sequences apart with --sequence (sequence= in Python)",
+                    "which has other values. Keep one row for each time, or name the columns of "
+                    "the time with --time and of the sequence with --sequence (time= and "
+                    "sequence= in Python)",
                 )
         return np.delete(order, again + 1)
 
