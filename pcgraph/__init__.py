@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pcgraph.search.exploring import explore
     from pcgraph.search.sweeping import sweep
     from pcgraph.solvers.result import Result
+    from pcgraph.streaming import FrameStream
     from pcgraph.topology import (
         Builder,
         Topology,
@@ -38,6 +39,7 @@ __all__ = [
     "DataError",
     "DivergenceError",
     "Epoch",
+    "FrameStream",
     "ModelFileError",
     "Network",
     "PCGraphError",
@@ -65,6 +67,7 @@ _HOMES = {
     "Builder": "topology",
     "Callback": "learning.history",
     "Epoch": "learning.history",
+    "FrameStream": "streaming",
     "Network": "network",
     "Result": "solvers.result",
     "Topology": "topology",

@@ -18,6 +18,7 @@ from pcgraph.defaults import format1
 from pcgraph.errors import ModelFileError, UsageError
 from pcgraph.language import parse
 from pcgraph.model import container
+from pcgraph.streaming import FrameStream
 from pcgraph.tasks import Tasks
 from pcgraph.topology import Decision, Topology
 from pcgraph.topology.options import number
@@ -43,6 +44,10 @@ class Network(Tasks):
                 f"or pass shapes={{'{name}': (28, 28)}} to parse or load"
             )
         super().__init__(topology if "stored" in options else defaults.resolve(topology), **options)
+
+    def stream(self, *, resume: str | os.PathLike[str] | None = None) -> FrameStream:
+        """Answer frame by frame, carrying the past. `resume` is a file from `FrameStream.save`."""
+        return FrameStream(self, self.description, resume=resume)
 
     def description(self) -> dict[str, Any]:
         """What a saved model holds besides its tensors."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from pcgraph.model.circuit import Circuit
 from pcgraph.modes.classify import read_label
 from pcgraph.modes.complete import Complete
 from pcgraph.modes.denoise import Denoise
+from pcgraph.modes.forecast import continued
 from pcgraph.modes.generate import generated
 from pcgraph.modes.own_units import OwnUnits
 from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
 from pcgraph.solvers.inference import infer
+from pcgraph.solvers.past import Past
 from pcgraph.solvers.result import Result
 from pcgraph.topology import Topology
 
@@ -102,6 +104,11 @@ class Tasks(Circuit):
         parts = [query.decode(query.input, Denoise().restored(query, cue)) for cue in cues]
         return _like(x, np.concatenate(parts))
 
+    def forecast(self, history: Any, horizon: int | None = None, **settings: Any) -> Any:
+        """The frames after a series, `[horizon, ...]`; of several, `[sequence, horizon, ...]`."""
+        query = self.query("forecast", horizon=horizon, **settings)
+        return _like(history, continued(query, history))
+
     def query(self, mode: str, **settings: Any) -> Query:
         """The mode with its settings resolved. Refuses one that the network cannot answer."""
         key = mode, self.encoding
@@ -111,7 +118,7 @@ class Tasks(Circuit):
             if not settings:
                 self._plain_settings[key] = resolved
         units = self.encoding or OwnUnits(self.topology)
-        return Query(self.topology, units, resolved, self.infer, self.seed)
+        return Query(self.topology, units, resolved, self.infer, self.seed, partial(Past, self))
 
     def _resolve(
         self,

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pcgraph import defaults
-from pcgraph.data import Dataset, Encoding, Stream, as_source
+from pcgraph.data import Dataset, Encoding, Series, Stream, as_series, as_source
 from pcgraph.data.provenance import TrainedItems
 from pcgraph.data.statistics import Statistics
 from pcgraph.distributed import Peers
@@ -21,6 +21,7 @@ from pcgraph.learning.batching import Batches
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
 from pcgraph.learning.hiding import hide
 from pcgraph.learning.history import Callback, Epoch, EpochFunction
+from pcgraph.learning.lanes import Lanes
 from pcgraph.learning.learner import Learner
 from pcgraph.learning.settings import TrainSettings
 from pcgraph.learning.tally import Tally
@@ -29,8 +30,10 @@ from pcgraph.model.clamps import read_clamps
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.network import Network
+from pcgraph.solvers.past import Past
 from pcgraph.solvers.recording import Record, recorded_names
 from pcgraph.solvers.result import Result
+from pcgraph.streaming import FrameStream, Learning
 from pcgraph.topology import Topology
 
 # An energy costs a pass over all edges, so a long epoch measures only so many of its batches.
@@ -54,12 +57,14 @@ class Trainer(Learner):
         self._shown: dict[str, np.ndarray] = {}  # of the last batch
         resolved = self._resolved()
         super().__init__(net, TrainSettings(**resolved.train), torch_optimizer)
-        own = net.topology.train
-        differs = (
-            own.get(key) != resolved.train.get(key) for key in ("settle", "order", "guess_weight")
-        )
-        if self.settings.settle and any(differs):
+        own, delays = net.topology.train, net.topology.delays
+        shared = ("solver", "steps", "step_size") if delays else ("settle", "order", "guess_weight")
+        if (self.settings.settle or delays) and any(
+            own.get(key) != resolved.train.get(key) for key in shared
+        ):
             net.adopt(resolved)  # its queries must settle in the same way
+        if peers is not None and delays:
+            raise UsageError("a network with a delay trains in one process, which holds its past")
         if peers is not None:
             self.all_reduce = peers.average
         self.history: list[Epoch] = []
@@ -82,11 +87,11 @@ class Trainer(Learner):
 
         The first fit sets the network's `encoding`, and later ones keep it. `trace` records the
         middle batch of each epoch. With `resume`, a fit goes on from `checkpoint` if that exists,
-        and ends with the very weights of an unbroken one.
+        and ends with the very weights of an unbroken one. A network with a delay takes a series.
         """
         if resume and checkpoint is None:
             raise UsageError("resume needs the checkpoint's path, as checkpoint=")
-        source = as_source(data if labels is None else (data, labels))
+        source = self._source(data if labels is None else (data, labels))
         hooks = [hook if isinstance(hook, Callback) else EpochFunction(hook) for hook in callbacks]
         earlier = len(self.history)
         self._stopping = False
@@ -94,6 +99,8 @@ class Trainer(Learner):
         with self._adopting(source, target) as encoding:
             self.prepare(source, epochs)
             batches = Batches(source, encoding, self.settings.batch, self.net.like)
+            if isinstance(source, Series) and self.net.topology.delays:
+                batches = Lanes(source, encoding, self.settings.batch, self.net)
             epochs = self.settings.epochs or 0
             self.begin(epochs * batches.count)
             checkpoints = None
@@ -125,6 +132,18 @@ class Trainer(Learner):
                 checkpoints.write(self._snapshot(batches))
         return self.history[earlier:]
 
+    def _source(self, data: Any) -> Dataset | Stream:
+        topology = self.net.topology
+        if not topology.delays:
+            return as_source(data)
+        return as_series(
+            data, shape=topology.groups[topology.input].shape if topology.input else None
+        )
+
+    def stream(self, *, resume: str | os.PathLike[str] | None = None) -> FrameStream:
+        """As `Network.stream`, but the network learns from each frame once that has settled."""
+        return FrameStream(self.net, self.net.description, Learning(self, self.step), resume)
+
     @in_plain_torch
     def step(
         self,
@@ -134,13 +153,14 @@ class Trainer(Learner):
         trace: bool = False,
         record: Record = False,
         read: Iterable[str] | None = None,
+        past: Past | None = None,
     ) -> Result:
         """Learn from one batch, with `given` clamped, wholly or where `known`.
 
         The result keeps the values and errors of the groups in `read`, or of all. With `peers`,
-        it is of this process's part of the batch.
+        it is of this process's part of the batch. `past` is for a stream or a fit to pass.
         """
-        result = self._take(self._learn, given, known, trace, record, read)
+        result = self._take(self._learn, given, known, trace, record, read, past)
         if self._torch_optimizer:  # outside a fit, a step is an epoch of one batch
             self._torch_optimizer.schedule(["batch"] if self._in_epoch else ["batch", "epoch"])
         return result
@@ -166,6 +186,7 @@ class Trainer(Learner):
         trace: bool,
         record: Record,
         read: Iterable[str] | None,
+        past: Past | None = None,
     ) -> Result:
         """Check a batch, move and hide its inputs, and `use` it."""
         net, topology = self.net, self.net.topology
@@ -175,6 +196,13 @@ class Trainer(Learner):
                 topology.group(n).name for n in ([read] if isinstance(read, str) else read)
             )
         clamps, inputs = read_clamps(net, given, known, None)
+        if past is not None:
+            clamps = past.supply(clamps, inputs)
+        elif topology.delays:
+            raise UsageError(
+                "this network has a delay, so a frame needs its past; "
+                "train it by fit, or frame by frame through trainer.stream()"
+            )
         if grids := image_grids(topology, net.encoding, self.settings):
             random = generator(net.seed, "moves", self._batches)
             inputs |= augmented(inputs, grids, self.settings, random)
@@ -245,10 +273,13 @@ class Trainer(Learner):
         began = perf_counter()
         epoch = Epoch(len(self.history) + 1)
         tally = Tally(self.net, self.net.encoding, epoch, self.peers)
-        stride = -(-batches.count // _MEASURED_BATCHES)
+        stride, past = -(-batches.count // _MEASURED_BATCHES), batches.past
+        read = past.groups if past else ()
         for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
             traced = trace and index == batches.count // 2
-            result = self.step(values, known=known or None, trace=traced, read=())
+            result = self.step(values, known=known or None, trace=traced, read=read, past=past)
+            if past:
+                past.add(result)
             epoch.items += len(next(iter(values.values())))
             if index % stride == 0:
                 tally.add(result, values, known, self._shown)
@@ -271,11 +302,13 @@ class Trainer(Learner):
 
     def _snapshot(self, batches: Batches) -> Checkpoint:
         random = {name: each.get_state() for name, each in batches.generators().items()}
-        return Checkpoint(self.net.tensors(), self.state() | random, self.history)
+        past = batches.past.state() if batches.past else {}
+        return Checkpoint(self.net.tensors(), self.state() | random | past, self.history)
 
     def _restore(self, checkpoint: Checkpoint, batches: Batches) -> None:
         for name, each in batches.generators().items():
             each.set_state(checkpoint.state.pop(name, each.get_state()))
         self.net.restore(checkpoint.weights)
-        self.load_state(checkpoint.state)
+        past = batches.past
+        self.load_state(past.load_state(checkpoint.state) if past else checkpoint.state)
         self.history = checkpoint.history

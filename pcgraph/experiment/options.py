@@ -14,7 +14,7 @@ from pcgraph.topology import Topology, options
 
 Source = str | os.PathLike[str] | Dataset | None
 COLUMN_OPTIONS = ("ignore", "words", "numbers")
-_OF_MODES = ("keep", "part", "noise", "samples")
+_OF_MODES = ("keep", "part", "noise", "samples", "horizon")
 _HALF = 0.5
 
 
@@ -42,6 +42,7 @@ class RunOptions:
     part: str | None = None
     noise: float | None = None
     samples: int | None = None
+    horizon: int | None = None
     lesion: Sequence[str] = ()
     trace: bool = False
     pictures: str | Sequence[str] = ("png",)
@@ -57,7 +58,7 @@ class RunOptions:
         object.__setattr__(self, "pictures", picture_formats(self.pictures))
         if self.first and self.items is None and self.test_items is None:
             raise UsageError("--first has no effect without a number of items, as in --items 100")
-        for name in ("items", "test_items", "test_batch", "samples"):
+        for name in ("items", "test_items", "test_batch", "samples", "horizon"):
             if getattr(self, name) is not None:
                 options.count(getattr(self, name), flag(name))
         for name in ("eval_every", "seed"):

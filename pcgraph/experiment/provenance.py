@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from pcgraph.data import Dataset, Encoding
+from pcgraph.data import Dataset, Encoding, Series
 from pcgraph.data.dataset import Rows
 from pcgraph.data.provenance import TrainedItems, digests, packed, paired, unpacked
 from pcgraph.errors import DataError
@@ -31,7 +31,7 @@ def record_of(items: Items, encoding: Encoding, options: RunOptions) -> TrainedI
         seed=options.seed or 0,
         columns={name: own for name, own in options.columns.items() if name != "label"},
     )
-    if test is None:
+    if test is None or isinstance(test, Series):  # a series is held out by time
         return record
     if (separate and not _are_one_split(trained, test)) or shares_copies(test, record, encoding):
         items.held_out = held_out(test, record, encoding)

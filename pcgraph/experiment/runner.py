@@ -17,6 +17,7 @@ from pcgraph.errors import PCGraphError, UsageError
 from pcgraph.experiment import provenance, splits
 from pcgraph.experiment.options import RunOptions, flag, mode_keywords
 from pcgraph.experiment.run_folder import RunFolder
+from pcgraph.experiment.series_items import saved_series, training_series
 from pcgraph.language.lesions import cuts_of
 from pcgraph.learning.checkpoints import require_same_run
 from pcgraph.learning.history import Callback, Epoch
@@ -182,7 +183,11 @@ class Run:
 
     def _build(self) -> tuple[Network, list[str], Items]:
         options, topology = self.options, self._topology()
-        train, test = splits.training_data(options, labelled=topology.label is not None)
+        train, test = (
+            training_series(options, topology)
+            if topology.delays
+            else splits.training_data(options, labelled=topology.label is not None)
+        )
         encoding = Encoding.fit(train, topology.groups.values(), options.target)
         topology = self._topology(encoding.shapes)
         modes = choose_modes(topology, options.asked_modes, encoding)
@@ -200,6 +205,8 @@ class Run:
             items = provenance.saved_items(None, None, options, with_trained=False)
             net.encoding = _encoding_of_pixels(net.topology, items.need_test())
         names = choose_modes(net.topology, asked, net.encoding)
+        if net.topology.delays:
+            return net, names, saved_series(net.trained_on, net.encoding, options, net.topology)
         modes = {name: mode_of(net.topology, name) for name in names}
         with_trained = any(mode.uses_trained_items for mode in modes.values())
         items = provenance.saved_items(net.trained_on, net.encoding, options, with_trained)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pcgraph.data import Encoding, Series
+from pcgraph.data import Encoding, Series, as_series
 from pcgraph.data.series import places_within
 from pcgraph.errors import DataError
 from pcgraph.modes.items import Items
@@ -92,6 +92,21 @@ class Forecast(Mode):
 def forecast_group(query: Query) -> str:
     """The label, if an edge predicts one, or else the input."""
     return query.label if query.label in query.topology.predicted else query.input
+
+
+def continued(query: Query, history: Any) -> np.ndarray:
+    """The next frames of each sequence. Those of an array come in its own layout."""
+    shape, group = query.topology.group(query.input).known_shape, forecast_group(query)
+    series = as_series(history, shape=shape)
+    parts = zip(*forecasts(query, series, series.starts + series.lengths - 1), strict=True)
+    ends, ahead = map(np.concatenate, parts)
+    frames = decoded(query, group, ahead[np.argsort(ends)], axes=2)
+    own = series.fields[series.inputs[0]].shape[1:]
+    if [n for n in own if n > 1] == [n for n in frames.shape[2:] if n > 1]:
+        frames = frames.reshape(*frames.shape[:2], *own)
+    listed = isinstance(history, list) or (hasattr(history, "dtype") and history.ndim > 1)
+    has_sequence_axis = listed and np.ndim(history[0]) > len(own)
+    return frames if len(frames) > 1 or has_sequence_axis else frames[0]
 
 
 def forecasts(

@@ -74,7 +74,7 @@ class Query:
         settings: QuerySettings,
         infer: Callable[..., Any],
         seed: int,
-        past: Any = None,
+        past: Callable[[], Any],
     ) -> None:
         self.topology, self.units, self._settings = topology, units, settings
         self.input, self.label = units.input or "", units.label or ""
