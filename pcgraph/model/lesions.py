@@ -7,13 +7,15 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
+from pcgraph.language.lesions import Silenced
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.products import Operands, Rewrite
 from pcgraph.plan.nodes import Value, stored
 from pcgraph.topology import Edge, Topology
-from pcgraph.topology.regions import Block, neurons
+from pcgraph.topology.regions import Region, neurons
 
-Cut = tuple[Edge, Block]
+Cut = tuple[Edge, Silenced]
+Part = tuple[Value, tuple[Value, ...]]  # flags of its targets, and of what they read of each source
 
 
 @dataclass
@@ -25,28 +27,37 @@ class Lesioned(Rewrite):
     like: Tensor
 
     @cached_property
-    def _parts(self) -> dict[Edge, list[tuple[Value, Value]]]:
-        """For each edge that is cut: flags of each part's targets, and of their sources."""
+    def _parts(self) -> dict[Edge, list[Part]]:
         return {edge: list(self._split(edge)) for edge in dict(self.cuts)}
 
-    def _split(self, edge: Edge) -> Iterator[tuple[Value, Value]]:
-        blocks = [block for cut, block in self.cuts if cut == edge]
-        ends = self.topology.groups[edge.source], self.topology.groups[edge.target]
-        sources, targets = (np.zeros((len(blocks), group.size), bool) for group in ends)
-        for number, block in enumerate(blocks):
-            for flags, region, group in zip((sources, targets), block, ends, strict=True):
-                flags[number, neurons(region, group.known_shape)] = True
+    def _split(self, edge: Edge) -> Iterator[Part]:
+        cuts = [silenced for cut, silenced in self.cuts if cut == edge]
+        targets = np.array([self._inside(cut.target, edge.target) for cut in cuts])
+        sources = [
+            np.array([self._inside(cut.source, name) & (cut.group in (None, name)) for cut in cuts])
+            for name in edge.sources
+        ]
         kinds, kind_of = np.unique(targets, axis=1, return_inverse=True)
         for number, kind in enumerate(kinds.T):
-            if (kept := ~sources[kind].any(axis=0)).any():
-                yield self._flags(kind_of == number), self._flags(kept)
+            kept = [~lost[kind].any(axis=0) for lost in sources]
+            if any(flags.any() for flags in kept):
+                yield self._flags(kind_of == number), tuple(map(self._flags, kept))
+
+    def _inside(self, region: Region, name: str) -> np.ndarray:
+        group = self.topology.groups[name]
+        flags = np.zeros(group.size, bool)
+        flags[neurons(region, group.known_shape)] = True
+        return flags
 
     def _flags(self, flags: np.ndarray) -> Value:
         return 1.0 if flags.all() else stored(self.like.new_tensor(flags.ravel()))
 
-    def _each(self, p: Predictor, at: Operands) -> Iterator[tuple[Value, Value, Operands]]:
-        for targets, kept in self._parts.get(p.edge, [(1.0, 1.0)]):
-            yield targets, kept, at._replace(activities=tuple(f * kept for f in at.activities))
+    def _each(
+        self, p: Predictor, at: Operands
+    ) -> Iterator[tuple[Value, Sequence[Value], Operands]]:
+        for targets, kept in self._parts.get(p.edge, [(1.0, (1.0,) * len(at.activities))]):
+            read = tuple(f * flags for f, flags in zip(at.activities, kept, strict=True))
+            yield targets, kept, at._replace(activities=read)
 
     def predict(self, p: Predictor, at: Operands) -> Value:
         return sum((self.inner.predict(p, own) * to for to, _, own in self._each(p, at)), 0.0)
@@ -58,7 +69,8 @@ class Lesioned(Rewrite):
         by_activity = self.inner.by_activity
         parts = self._each(p, at)
         return sum(
-            (by_activity(p, own, dE_dmu * to, source) * kept for to, kept, own in parts), 0.0
+            (by_activity(p, own, dE_dmu * to, source) * kept[source] for to, kept, own in parts),
+            0.0,
         )
 
     def by_weight(self, p: Predictor, at: Operands, dE_dmu: Value, weight: int) -> Value:
