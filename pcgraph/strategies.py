@@ -23,13 +23,15 @@ def topologies(
     x: Size | None = None,
     y: Size | None = None,
     activations: Sequence[str] = ACTIVATIONS,
+    modules: Sequence[str] = (),
 ) -> st.SearchStrategy[Topology]:
     """Networks with sensory groups `x` and `y`, hidden groups `h1`, `h2`... and edges along them.
 
     Any may have skip edges. `features` says what else may appear, by default everything:
     "residual", "recurrent", "bidirectional", "assemblies", "sparse" and "sliced". "acyclic" may
     stand among the three of those that make no cycle. `x` and `y` fix those groups' shapes; other
-    sizes lie from `min_size` to `max_size`. Examples shrink towards `x -> y`.
+    sizes lie from `min_size` to `max_size`. Any edge may be one of the registered `modules`.
+    Examples shrink towards `x -> y`.
     """
     space = Space(
         features=features,
@@ -40,6 +42,7 @@ def topologies(
         x=tuple(as_shape(x) or ()),
         y=tuple(as_shape(y) or ()),
         activations=activations,
+        modules=modules,
     )
     return _topologies(space)
 

@@ -10,6 +10,7 @@ import numpy as np
 from pcgraph.errors import TopologyError
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.entries import Entries, spanned
+from pcgraph.topology.options import MODULES
 from pcgraph.topology.parts import Edge, Group
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.regions import Block, Region, Shape, extent, neurons
@@ -25,17 +26,17 @@ class Connectivity:
         self.edge, self._groups = edge, (source, target)
         self.source, self.target = source.known_shape, target.known_shape
         self.shape = target.size, source.size
-        # A plug-in's connections are unknown, so it counts as all-to-all.
-        self.all_to_all = edge.connect not in ("one_to_one", "local", "conv") and edge.mask is None
+        # The connections of a user's own edge are unknown, so it counts as all-to-all.
+        patterned = edge.connect in ("one_to_one", "local", "conv", *MODULES)
+        self.all_to_all = not patterned and edge.mask is None
 
     def expected_count(self) -> float:
         """Exact unless a density is below 1."""
         edge, (targets, sources) = self.edge, self.shape
         if not edge.sliced and edge.mask is None:
             possible = targets * sources if self.all_to_all else targets
-            if edge.connect == "local":
-                windows = _local_windows(self.source, self.target, edge.radius)
-                possible = _window_count(self.source, self.target, windows)
+            if edge.connect in ("local", *MODULES):
+                possible = _window_count(*_windows(edge, self.source, self.target))
             if edge.connect == "conv":
                 conv = Convolution.of(edge, self.source, self.target)
                 possible = _window_count(conv.fine, conv.coarse, conv.windows())
@@ -129,8 +130,8 @@ class Connectivity:
         if edge.mask is not None:
             entries = self.window(block)
             return entries.columns, entries.rows
-        if edge.connect == "local":
-            return _window_pairs(source, target, _local_windows(source, target, edge.radius))
+        if edge.connect in ("local", *MODULES):
+            return _window_pairs(*_windows(edge, source, target))
         if edge.connect == "conv":
             conv = Convolution.of(edge, source, target)
             coarse, fine = _window_pairs(conv.fine, conv.coarse, conv.windows())
@@ -194,6 +195,21 @@ def _sample(total: int, density: float, random: np.random.Generator) -> np.ndarr
         last = positions[-1]
         pieces.append(positions[: np.searchsorted(positions, total)].astype(np.int64))
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+def _windows(edge: Edge, source: Shape, target: Shape) -> tuple[Shape, Shape, list[Pairs]]:
+    """Of a local edge or a built-in module, with the shapes as the windows take them."""
+    if edge.connect == "local":
+        return source, target, _local_windows(source, target, edge.radius)
+    count = prod(source[:-1])
+    place, source, target = np.arange(count), (count, source[-1]), (count, target[-1])
+    if edge.connect == "average":
+        feature = np.arange(source[1])
+        return source, (1, source[1]), [(place[:1], place[-1:] + 1), (feature, feature + 1)]
+    if edge.connect != "attention":
+        return source, target, [(place, place + 1)]
+    last = place if dict(edge.options).get("causal") else np.full(count, count - 1)
+    return source, target, [(np.zeros(count, int), last + 1)]
 
 
 def _local_windows(source: Shape, target: Shape, radius: int) -> list[Pairs]:

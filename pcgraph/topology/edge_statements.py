@@ -87,11 +87,8 @@ class EdgeStatements:
         with self._mistakes.at(statement.ends[0].name):
             pairs = self._pairs(statement, ends)
         options = self._checked(statement, pairs)
-        if "delay" not in options and option_at(statement.options, "delay"):
-            pairs = []  # without its faulty delay, the edge would cause other mistakes
-        unknown_kind = "connect" not in options and option_at(statement.options, "connect")
-        if unknown_kind and any(pair.source.others for pair in pairs):
-            pairs = []
+        if any(k not in options and option_at(statement.options, k) for k in ("delay", "connect")):
+            pairs = []  # without that faulty option, the edge would cause other mistakes
         if not (all(ends) and pairs) and statement.action == "declare":
             self.doubtful_groups.update(member.group for end in ends for member in end)
             self.doubtful_errors.add(options.get("error", FORWARD))
@@ -120,35 +117,17 @@ class EdgeStatements:
         own = [option for option in statement.options if modules.goes_to_module(option.key)]
         shared = [option for option in statement.options if not modules.goes_to_module(option.key)]
         options = self._mistakes.checked("edge", shared)
-        if "connect" in options:
-            kinds = {options["connect"]}
-        elif option_at(shared, "connect"):
+        if (named := option_at(shared, "connect")) and "connect" not in options:
             return options  # the kind is unknown, and so is what it takes
-        else:
-            kinds = self._tuned_kinds(statement, pairs, options)
-        if not any(map(is_module, kinds)):
-            return options | self._mistakes.checked("edge", own)
-        values, before = {}, len(self._mistakes)
-        for module in sorted(filter(is_module, kinds)):
-            for key, value, where in own:
-                with self._mistakes.at(key):
-                    modules.check_name(module, key)
-                    with self._mistakes.at(where):
-                        values[str(key)] = modules.checked_value(module, key, value)
-        self._mistakes.check_once(own)
-        if "connect" in options and len(self._mistakes) == before:
-            with self._mistakes.at(option_at(shared, "connect")):
-                modules.check_complete(options["connect"], values)
-        return options | ({"options": tuple(sorted(values.items()))} if values else {})
-
-    def _tuned_kinds(
-        self, statement: Statement, pairs: list[_Ends], options: dict[str, Any]
-    ) -> set[str]:
-        kinds = set()
-        for pair in pairs if statement.action == "tune" else ():
+        kinds = {options["connect"]} if named else set()
+        for pair in pairs if statement.action == "tune" and not named else ():
             with suppress(TopologyError):  # `_change` reports it
                 kinds.add(self._selected(statement, pair, _delays(options)[0]).connect)
-        return kinds
+        weighted = statement.action != "prune" and statement.form != "residual"
+        if not (weighted and (found := sorted(filter(is_module, kinds)))):
+            return options | self._mistakes.checked("edge", own)
+        values = modules.checked_options(found, own, named, self._mistakes)
+        return options | ({"options": tuple(sorted(values.items()))} if values else {})
 
     def _selected(self, statement: Statement, pair: _Ends, options: dict[str, Any]) -> Edge:
         error = self._own_options(statement.form, pair, options).get("error")
@@ -212,9 +191,6 @@ class EdgeStatements:
         """Record each option that this statement cannot use."""
         for key in list(options):
             if why := self._idle(statement, pairs, options, key):
-                if key == "options":
-                    del options[key]
-                    continue  # its connect= is reported
                 where = option_at(statement.options, key)
                 self._mistakes.add(where, f"'{key}' has no effect here: {why}")
                 del options[key]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pcgraph.topology.modules import near_misses
 from pcgraph.topology.parts import Edge
 
 _OF_RELAXING = ("steps", "step_size", "state_momentum", "start", "solver", "nudge", "centred")
@@ -39,6 +40,7 @@ def idle_options(
             yield f"'top_k' has no effect on {listed}: it acts on edges that leave a group"
         if options.get("bias") and predicted.isdisjoint(names):
             yield f"'bias' has no effect on {listed}: no edge enters it"
+    yield from near_misses(edges)
     for (option, value), unused in _UNUSED_WITH.items():
         if train.get(option) == value:
             yield from (f"'{k}' has no effect with {option}={value}" for k in unused if k in train)

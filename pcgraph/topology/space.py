@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 from pcgraph.errors import UsageError, unknown
 from pcgraph.topology.builder import Builder
-from pcgraph.topology.options import ACTIVATIONS, checked, count, number
+from pcgraph.topology.modules import check_complete, count_sources
+from pcgraph.topology.options import ACTIVATIONS, PLUGINS, checked, count, number
 from pcgraph.topology.regions import Shape
 from pcgraph.topology.topology import Topology
 
@@ -40,6 +41,7 @@ class EdgeChoice:
     density: float = 1.0
     window: Window = ()
     hole: Window = ()
+    module: str | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class Space:
     y: Shape | None = None
     labelled: bool = True
     activations: Sequence[str] = ACTIVATIONS
+    modules: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for feature in sorted(self.features or ()):
@@ -111,6 +114,11 @@ class Space:
             raise UsageError("these bounds leave no network to choose")
         for activation in self.activations:
             checked("group", {"activation": activation})
+        for module in self.modules:
+            name = checked("edge", {"connect": module})["connect"]
+            if name not in PLUGINS["module"]:
+                raise UsageError(f"a candidate takes only modules that you register, not '{name}'")
+            check_complete(name, ())
 
     def allows(self, feature: str) -> bool:
         return feature in (FEATURES[1:] if self.features is None else self.features)
@@ -153,6 +161,8 @@ class Space:
         return chance.pick(_DENSITIES) if self._wants(chance, "sparse", 3) else 1.0
 
     def _link(self, chance: Chooser) -> EdgeChoice:
+        if self.modules and chance.wants("modules", 2):
+            return EdgeChoice(module=chance.pick(tuple(self.modules)).lower())
         link = EdgeChoice(density=self._density(chance))
         if self._wants(chance, "bidirectional", 3):
             link = replace(link, arrow=chance.pick(("bidirectional", "<->")))
@@ -189,7 +199,7 @@ class _SketchBuilder:
             names[-1] = "y"
         self._shapes: dict[str, Shape] = {"x": space.x or (sketch.x_size,)}
         stages = dict(zip(names[1:], sketch.stages, strict=True))
-        before = {name: names[:index][::-1] for index, name in enumerate(names)}
+        self._before = before = {name: names[:index][::-1] for index, name in enumerate(names)}
         for name, stage in stages.items():
             self._shapes[name] = self._shape(name, stage, before[name])
 
@@ -237,6 +247,11 @@ class _SketchBuilder:
 
     def _link(self, source: str, target: str, link: EdgeChoice) -> None:
         if source in self._assembly and target in self._assembly:
+            return
+        if link.module:  # any further sources are the groups before that one
+            earlier = [source, *self._before[source]]
+            sources = [_back(earlier, n + 1) for n in range(count_sources(link.module))]
+            self.builder.connect(sources, target, connect=link.module)
             return
         ends: list[Any] = [source, target]
         if link.window:

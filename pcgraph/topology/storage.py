@@ -1,7 +1,7 @@
 """How each edge is stored, and how much memory that takes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from pcgraph.errors import TopologyError, UsageError, unknown
@@ -39,18 +39,28 @@ def storage(
         raise UsageError(unknown("backend", str(backend), BACKENDS))
     counts = counts or {}
     return {
-        edge: _choose(
-            topology,
-            edge,
-            counts[edge] if edge in counts else topology.connection_count(edge),
-            backend,
-            itemsize,
+        edge: _with_norm(
+            _choose(topology, edge, counts.get(edge), backend, itemsize), topology, edge, itemsize
         )
         for edge in topology.edges
     }
 
 
-def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: int) -> Storage:
+def _with_norm(choice: Storage, topology: Topology, edge: Edge, itemsize: int) -> Storage:
+    """A batch norm learns a gain and a shift for each channel."""
+    count = 2 * topology.groups[edge.target].known_shape[-1] * (edge.norm == "batch")
+    size = choice.bytes + count * itemsize * _COPIES
+    return replace(choice, parameters=choice.parameters + count, bytes=size)
+
+
+def uncounted(topology: Topology) -> list[Edge]:
+    """The user's own modules, whose sizes are known only to a network that has built them."""
+    return [edge for edge in topology.edges if edge.is_module and edge.connect not in BUILT_IN]
+
+
+def _choose(
+    topology: Topology, edge: Edge, count: int | None, backend: str, itemsize: int
+) -> Storage:
     sources, targets = (topology.groups[end].size for end in (edge.source, edge.target))
     pairs = sources * targets
     if edge in topology.lenders:
@@ -64,6 +74,7 @@ def _choose(topology: Topology, edge: Edge, count: int, backend: str, itemsize: 
     if not edge.is_matrix:
         count, kind = prod(topology.weight_shape(edge)), "conv" if edge.connect == "conv" else "own"
         return Storage(kind, f"it has connect={edge.connect}", count, count * itemsize * _COPIES)
+    count = topology.connection_count(edge) if count is None else count
     if edge.residual and count == sources == targets:
         return Storage("identity", "it is residual, so it needs no product", 0, 0)
     share = f"{100 * count / pairs:.3g}% of its connections exist"

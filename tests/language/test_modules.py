@@ -145,3 +145,8 @@ def test_a_tied_edge_has_its_own_norm_and_dropout():
 def test_a_bad_module_is_refused_as_it_is_registered(name, factory, cause):
     with pytest.raises(pcgraph.UsageError, match=cause):
         pcgraph.register_module(name, factory)
+
+
+def test_a_near_miss_is_noted_where_the_module_takes_any_option():
+    (note,) = parse(GATED + "tune [a, b] -> c (dropuot=0.1, rank=2)").notes
+    assert note == "'dropuot' goes to the module gate as it is; did you mean 'dropout'?"
