@@ -76,6 +76,10 @@ Resume = Annotated[bool, option(TRAINING, "Go on with what this same command beg
 Keep = Annotated[float | None, option(QUERIES, "The share of each input shown.")]
 Part = Annotated[str | None, option(QUERIES, "What is shown: top, bottom or random.")]
 Noise = Annotated[float | None, option(QUERIES, "The deviation of denoise's noise.")]
+Lesion = Annotated[
+    list[str] | None,
+    option(QUERIES, 'Silence "a -> b", or a group, in the queries. Repeatable.', metavar="PART"),
+]
 Device = Annotated[str, option(ENGINE, "cpu, cuda, cuda:N, or auto: a GPU that passes a check.")]
 Products = Annotated[str, option(ENGINE, "float32 or bfloat16.")]
 

@@ -71,12 +71,7 @@ def run(
     samples: Annotated[
         int | None, option(QUERIES, "Images that generate draws for each label.")
     ] = None,
-    lesion: Annotated[
-        list[str] | None,
-        option(
-            QUERIES, 'Silence "a -> b", or a group, in the queries. Repeatable.', metavar="PART"
-        ),
-    ] = None,
+    lesion: arguments.Lesion = None,
     test_batch: Annotated[
         int | None, option(QUERIES, "Items answered at once; changes no answer.")
     ] = None,

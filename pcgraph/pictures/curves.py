@@ -55,13 +55,18 @@ def _named_curves(
     title: str, x: Sequence[int], curves: Mapping[str, ArrayLike], across: str, up: str
 ) -> Picture:
     with canvas(title, 7.5, 4, {across: x, **curves}) as figure:
-        axes = figure.subplots()
-        _plot(axes, x, curves, log=True)
-        axes.set(xlabel=across, ylabel=up)
-        if 0 < len(curves) <= _MOST_NAMED_CURVES:
-            names = [plain(name, longest=40) for name in curves]
-            axes.legend(axes.lines, names, loc="center left", bbox_to_anchor=(1, 0.5))
+        plot_named(figure.subplots(), x, curves, across, up)
     return figure
+
+
+def plot_named(
+    axes: Axes, x: Sequence[int], curves: Mapping[str, ArrayLike], across: str, up: str
+) -> None:
+    _plot(axes, x, curves, log=True)
+    axes.set(xlabel=across, ylabel=up)
+    if 0 < len(curves) <= _MOST_NAMED_CURVES:
+        names = [plain(name, longest=40) for name in curves]
+        axes.legend(axes.lines, names, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _plot(axes: Axes, x: Sequence[int], curves: Mapping[str, object], *, log: bool) -> None:

@@ -56,6 +56,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "pdf": {"dpi": 300, "metadata": {"CreationDate": None}},
 }
 _LONGEST_NAME = 24
+_UNSATURATED = 0.998
 
 
 class Picture(Figure):
@@ -134,7 +135,15 @@ def explain_gaps(picture: FigureBase, shades: Colormap, meaning: str) -> None:
     picture.legend(handles=[swatch], loc="outside lower right")
 
 
-def around_zero(values: np.ndarray) -> Normalize:
-    """For the scale `signed`, so that white is 0."""
-    largest = float(np.abs(values[np.isfinite(values)]).max(initial=0)) or 1.0
-    return Normalize(-largest, largest)
+def signed_bar(axes: Axes, meaning: str, values: np.ndarray, **options: Any) -> Normalize:
+    """A colour bar for the scale `signed`, white at 0, which a few outliers do not stretch."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    reach = float(np.quantile(sizes, _UNSATURATED, method="higher")) if sizes.size else 1.0
+    norm, ends = Normalize(-reach, reach), "both" if (sizes > reach).any() else "neither"
+    colour_bar(axes, meaning, SCALES["signed"], norm, extend=ends, **options)
+    return norm
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """All of `range(count)` or, if that is too many, `most` of them at even distances."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -1,29 +1,27 @@
 """Draw a Topology: its graph of groups, and its block mask as in the thesis's Fig. 10."""
 
-import io
-import warnings
 from typing import Any
 
 import networkx
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
+from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from matplotlib.patches import FancyArrowPatch, Patch
 
+from pcgraph.system.canvas import BLUE, INK, ORANGE, RED, VIOLET, Picture, canvas, colour_bar
 from pcgraph.topology.exports import shape_text
 from pcgraph.topology.parts import Edge
 from pcgraph.topology.structure import Structure
 
 _COLOURS = {
-    "forward": "#009E73",
-    "backward": "#D55E00",
-    "recurrent": "#0072B2",
-    "residual": "#000000",
-    "delayed": "#CC79A7",
+    "forward": BLUE,
+    "backward": ORANGE,
+    "recurrent": RED,
+    "residual": INK,
+    "delayed": VIOLET,
 }
-_SENSORY, _FREE = "#FBE7B2", "#E3EAF2"
+_SENSORY, _FREE = "#F5D98B", "#E3EAF2"
 _PIXELS = 480  # along the mask
 _LABELLED_GROUPS = 14
 _ARROWS = 150  # more edges than this are plain lines
@@ -31,27 +29,34 @@ _LISTED_CONNECTIONS = 5_000_000  # a larger edge is shown by its mean density
 _STAND_IN = 64  # neurons for a group whose shape waits for the data
 
 
-def rendered(topology: Structure, file_format: str, seed: int = 0) -> bytes:
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message="Glyph|.*does not support")
-        figure(topology, seed).savefig(file, format=file_format)
-    return file.getvalue()
-
-
-def figure(topology: Structure, seed: int = 0) -> Figure:
-    picture = Figure(figsize=(11, 5.4), dpi=130, layout="constrained")
-    left, right = picture.subplots(1, 2, width_ratios=(1.15, 1))
+def figure(topology: Structure, seed: int = 0) -> Picture:
     order, layers = _layers(topology)
     # The delays between two groups share one arrow.
     arrows = {(link.source, link.target) if link.delay else link: link for link in topology.links}
     kinds = {edge: _kind(edge, order) for edge in arrows.values()}
-    _draw_graph(left, topology, layers, kinds)
-    _draw_mask(right, topology, kinds, seed)
-    used = [Patch(color=c, label=kind) for kind, c in _COLOURS.items() if kind in kinds.values()]
-    used.append(Patch(facecolor=_SENSORY, edgecolor="0.4", label="sensory group"))
-    picture.legend(handles=used, loc="outside lower center", ncols=len(used), frameon=False)
+    with canvas("", 12, 5.4, _numbers(topology, kinds)) as picture:
+        left, right = picture.subplots(1, 2, width_ratios=(1.15, 1))
+        _draw_graph(left, topology, layers, kinds)
+        _draw_mask(right, topology, kinds, seed)
+        used = [Patch(color=c, label=k) for k, c in _COLOURS.items() if k in kinds.values()]
+        used.append(Patch(facecolor=_SENSORY, edgecolor="0.4", label="sensory group"))
+        picture.legend(handles=used, loc="outside lower center", ncols=len(used))
     return picture
+
+
+def _numbers(topology: Structure, kinds: dict[Edge, str]) -> dict[str, list[Any]]:
+    """A row for each arrow. What depends on a shape that waits for the data is left empty."""
+    sizes = {name: group.shape and group.size for name, group in topology.groups.items()}
+    return {
+        "source": [edge.source for edge in kinds],
+        "target": [edge.target for edge in kinds],
+        "kind": list(kinds.values()),
+        "source neurons": [sizes[edge.source] for edge in kinds],
+        "target neurons": [sizes[edge.target] for edge in kinds],
+        "connections": [
+            sizes[e.source] and sizes[e.target] and topology.connection_count(e) for e in kinds
+        ],
+    }
 
 
 def _layers(topology: Structure) -> tuple[dict[str, int], list[list[str]]]:
@@ -185,7 +190,10 @@ def _draw_mask(axes: Axes, topology: Structure, kinds: dict[Edge, str], seed: in
     axes.set_xticks(middles, names, rotation=90, size=8)
     axes.set_yticks(middles, names, size=8)
     axes.tick_params(length=0)
+    axes.spines[:].set_visible(True)
     axes.set(xlabel="target", ylabel="source")
+    tints = ListedColormap(np.outer(1 - _strength(np.linspace(0, 1, 256)), (1, 1, 1)))
+    colour_bar(axes, "share of pairs connected, in any colour", tints, Normalize(0, 1), shrink=0.8)
 
 
 def _coverage(

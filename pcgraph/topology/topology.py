@@ -89,6 +89,6 @@ class Topology(Structure):
         )
 
     def _repr_png_(self) -> bytes:
-        from pcgraph.topology.drawing import rendered  # matplotlib is slow to import
+        from pcgraph.topology.drawing import figure  # matplotlib is slow to import
 
-        return rendered(self, "png")
+        return figure(self).rendered()

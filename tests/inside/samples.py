@@ -1,11 +1,13 @@
 """One picture of each kind, from small made-up numbers."""
 
+import networkx as nx
 import numpy as np
 
-from pcgraph import Epoch, pictures
+from pcgraph import Epoch, Network, Topology, parse, pictures
 from pcgraph.search import charts
 from pcgraph.search.results import Row, Sweep
 from pcgraph.search.trials import Trial
+from pcgraph.topology.drawing import figure
 
 # Text that matplotlib would take for bad mathematics, an SVG for markup, a spreadsheet for a sum.
 ODD = r"=$\no^$ <&>"
@@ -32,7 +34,20 @@ def half(items):
     return np.where(np.arange(items.shape[1]) < items.shape[1] / 2, items, np.nan)
 
 
+def named():
+    """A network with a neuron of an odd name."""
+    graph = nx.DiGraph([(ODD, "b")])
+    return Network(Topology.from_networkx(graph, {"x": [ODD], "y": ["b"]}, sensory=["x"]))
+
+
+NET = "sensory x[2, 3]\nneurons h[3]\nx -> h"
+WITHOUT_FREE_TEXT = {"training", "fields", "wiring"}
 SAMPLES = {
+    "activity": lambda: pictures.activity({ODD: IMAGES}),
+    "latents": lambda: pictures.latents(TABLE, np.array([ODD, "b"])[CLASSES]),
+    "weights": lambda: pictures.weight_matrix(named(), "x", "y"),
+    "fields": lambda: pictures.receptive_fields(Network(parse(NET)), "x", "h"),
+    "wiring": lambda: figure(parse(NET)),
     "confusion": lambda: pictures.confusion_matrix("t", [ODD, "b"], CLASSES, CLASSES[::-1]),
     "fit": lambda: pictures.fit_to_targets("t", [ODD], TABLE[:, :1], TABLE[:, 1:]),
     "gallery": lambda: pictures.gallery("t", IMAGES, [ODD, 1, 2]),

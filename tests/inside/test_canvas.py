@@ -9,7 +9,7 @@ from PIL import Image
 
 from pcgraph import UsageError
 from pcgraph.search import charts
-from tests.inside.samples import IMAGES, ODD, SAMPLES, sweep
+from tests.inside.samples import IMAGES, ODD, SAMPLES, WITHOUT_FREE_TEXT, sweep
 
 
 def rows_of(path):
@@ -22,7 +22,7 @@ def test_each_picture_has_labels_numbers_and_its_text_as_typed(name, tmp_path):
     picture = SAMPLES[name]()
     picture.set_layout_engine("none")  # which takes most of the time
     texts = [*ElementTree.parse(picture.save(tmp_path / "a.svg")).getroot().itertext()]
-    assert name == "training" or any(ODD in text for text in texts)
+    assert name in WITHOUT_FREE_TEXT or any(ODD in text for text in texts)
     assert len([*tmp_path.glob("a.numbers.*")]) == 1
     bars = [axes for axes in picture.axes if axes.get_label() == "<colorbar>"]
     plots = [axes for axes in picture.axes if axes.axison and axes not in bars]

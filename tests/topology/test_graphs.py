@@ -100,9 +100,9 @@ def test_the_drawn_mask_is_the_mask():
     np.testing.assert_array_equal(drawn, topology.mask().toarray())
 
 
-def test_drawings_are_png_or_svg(tmp_path):
+def test_drawings_are_png_svg_or_pdf(tmp_path):
     huge = parse("sensory x\nneurons h[1000000]\nassembly x, h (density=0.1)")
     assert b"<svg" in draw(huge, tmp_path / "a.svg").read_bytes()
     assert huge._repr_png_().startswith(b"\x89PNG")
-    with pytest.raises(UsageError, match=r"\.png or an \.svg"):
+    with pytest.raises(UsageError, match=r"\.png, an \.svg or a \.pdf"):
         draw(huge, tmp_path / "a.doc")

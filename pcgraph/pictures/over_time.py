@@ -1,0 +1,66 @@
+"""Values and errors over the steps of a relaxation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pcgraph.errors import UsageError
+from pcgraph.pictures.curves import plot_named
+from pcgraph.system.canvas import (
+    SCALES,
+    Picture,
+    as_array,
+    canvas,
+    plain,
+    signed_bar,
+    spaced,
+)
+
+_MOST_MAPS, _MAPS_ACROSS, _MOST_NEURONS = 9, 3, 256
+
+
+def activity(recording: Mapping[str, Any], sample: int = 0) -> Picture:
+    """One sample of a result's `recording`: the size of each value and error, and each neuron's."""
+    if not isinstance(recording, Mapping) or not recording:
+        raise UsageError("activity needs result.recording, from infer(..., record=True)")
+    length, batch = next(iter(recording.values())).shape[:2]
+    if not 0 <= sample < batch:
+        raise UsageError(f"the recording has the samples 0 to {batch - 1}, not {sample}")
+    paths = {name: as_array(x[:, sample]).reshape(length, -1) for name, x in recording.items()}
+    sizes = {name: np.sqrt(np.square(path).mean(axis=1)) for name, path in paths.items()}
+    curves = {
+        "value": {name: size for name, size in sizes.items() if ":" not in name},
+        "error": {name: size for name, size in sizes.items() if ":" in name},
+    }
+    curves = {kind: own for kind, own in curves.items() if own}
+    changing = [name for name, path in paths.items() if (path != path[0]).any()] or list(paths)
+    mapped = [changing[place] for place in spaced(len(changing), _MOST_MAPS)]
+
+    numbers = {f"rms of {name}": size for name, size in sizes.items()}
+    for name in mapped:
+        neurons = spaced(paths[name].shape[1], _MOST_NEURONS)
+        numbers |= {name: paths[name][:, neurons], f"neurons of {name}": neurons}
+    across = min(len(mapped), _MAPS_ACROSS)
+    rows = -(-len(mapped) // across)
+    title = "Activity and error over time"
+    with canvas(title, max(3.7 * across, 5.5 * len(curves)), 3 + 2.2 * rows, numbers) as picture:
+        top, bottom = picture.subfigures(2, height_ratios=(2.7, 2.2 * rows))
+        for place, (kind, own) in enumerate(curves.items(), 1):
+            axes = top.add_subplot(1, len(curves), place)
+            plot_named(axes, range(length), own, "step", f"{kind}, root mean square")
+        for place, name in enumerate(mapped, 1):
+            axes = bottom.add_subplot(rows, across, place)
+            _over_time(axes, name, numbers[name], paths[name].shape[1])
+    return picture
+
+
+def _over_time(axes: Axes, name: str, path: np.ndarray, neurons: int) -> None:
+    norm = signed_bar(axes, "error" if ":" in name else "value", path)
+    extent = -0.5, len(path) - 0.5, neurons - 0.5, -0.5
+    axes.imshow(
+        path.T, SCALES["signed"], norm, aspect="auto", interpolation="nearest", extent=extent
+    )
+    axes.set(title=plain(name, 40), xlabel="step", ylabel="neuron")
+    axes.locator_params(integer=True, min_n_ticks=1, nbins=5)
