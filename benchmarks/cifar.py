@@ -46,7 +46,8 @@ def measure(asked: argparse.Namespace, train, test) -> dict:
             found[name] = np.mean((net.complete(x, known, test.labels).numpy() - x / 255) ** 2)
     elif trainer.settings.relaxes:
         cosines = cosine_with_backprop(net, net.encoding.encode(train, slice(_BATCH))[0])
-        found |= {"mean cosine": cosines["mean"], "least cosine": min(cosines.values())}
+        found |= {f"cosine, {name}": cosines.pop(name) for name in ("mean", "all")}
+        found["cosine, least"] = min(cosines.values())
     return found
 
 
