@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from pcgraph.errors import TopologyError
+from pcgraph.model import module_checks as checks
 from pcgraph.model.initial import generator
 from pcgraph.plan.nodes import Node, Value
 from pcgraph.plan.products import call, call_for_object
@@ -26,6 +27,7 @@ class _Pass(NamedTuple):
     output: Tensor
     leaves: list[Tensor]  # the weights, and then the activities
     buffers: dict[str, Tensor]  # as that run would have left them
+    where: str
 
 
 @contextmanager
@@ -38,8 +40,18 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def _of_a_batch(shape: Sequence[int]) -> str:
-    return f"[{', '.join(map(str, ('batch', *shape)))}]"
+def converted(convert: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`to(dtype)` would drop the imaginary part of a buffer, such as a rotary embedding's."""
+    return torch.view_as_complex(convert(torch.view_as_real(x))) if x.is_complex() else convert(x)
+
+
+@contextmanager
+def _noted(where: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as problem:
+        problem.add_note(f"{where} raised this")
+        raise
 
 
 @dataclass(frozen=True)
@@ -64,46 +76,55 @@ class ModuleCalls:
     module: torch.nn.Module
     sources: tuple[Shape, ...]
     target: Shape
+    group: str
+    where: str
     draws: bool = False  # whether it uses random numbers
+    trains_on_one: bool = True  # BatchNorm1d cannot, and an epoch may end with a single item
     training: bool = False
     seed: Value = 0.0
 
     @classmethod
     def build(
-        cls, factory: Callable[..., Any], edge: Edge, shapes: Sequence[Shape], seed: int, /,
-        **options: Any,
+        cls, factory: Callable[..., Any], edge: Edge, shapes: Sequence[Shape], seed: int,
+        dtype: torch.dtype = torch.float32, /, **options: Any,
     ) -> Self:  # fmt: skip
-        """Make the module, and try it on two items. `shapes` are the sources' and the target's."""
+        """Make the module, and try it. `shapes` are the sources' and the target's."""
         *sources, target = shapes
         where = f"{edge.where}: " * bool(edge.where) + f"the module of {edge.name}"
-        given = " and ".join(map(_of_a_batch, sources))
         own_seed = int(generator(seed, "module", edge.name).integers(2**62))
         with _seeded(own_seed, torch.device("cpu")):
-            try:
+            with checks.as_mistake(f"{where} cannot be made"):
                 module = factory(list(sources), target, **options)
                 if not isinstance(module, torch.nn.Module):
                     raise TypeError(f"it is a {type(module).__name__}, not a torch.nn.Module")
-                calls = cls(module.to("cpu", torch.float32), tuple(sources), target)
-                output, draws = calls._trial()
-            except Exception as problem:  # it is the user's code, which may raise anything
-                raise TopologyError(f"{where} fails on {given}: {problem}") from problem
-        if not isinstance(output, Tensor):
-            raise TopologyError(f"{where} must give a tensor, not a {type(output).__name__}")
-        if output.shape != (2, *target):
-            batched = output.shape[:1] == (2,)
-            found = _of_a_batch(output.shape[1:]) if batched else list(output.shape)
-            wanted = _of_a_batch(target)
-            raise TopologyError(f"{where} gives {found}, but '{edge.target}' needs {wanted}")
-        return replace(calls, draws=draws)
+            module._apply(
+                partial(converted, lambda x: x.to("cpu", dtype if x.is_floating_point() else None))
+            )
+            calls = cls(module, tuple(sources), target, edge.target, where)
+            given = " and ".join(map(checks.of_a_batch, sources))
+            with checks.as_mistake(f"{where} fails on {given}"):
+                return calls._tried(dtype)
 
-    def _trial(self) -> tuple[Any, bool]:
-        activities = [torch.rand(2, *shape, dtype=torch.float32) for shape in self.sources]
-        with torch.no_grad(), self._in_its_mode():
-            output = self.module(*activities)  # which also gives a lazy module its parameters
-        before = torch.get_rng_state()
-        for training in (False, True):
-            replace(self, training=training)._run(0.0, *self.module.parameters(), *activities)
-        return output, not before.equal(torch.get_rng_state())
+    def _tried(self, dtype: torch.dtype) -> Self:
+        """With what some trial runs show of the module."""
+        three = [torch.rand(3, *shape, dtype=dtype) for shape in self.sources]
+        one, two, other = ([x[rows] for x in three] for rows in ([0], [0, 1], [0, 2]))
+        with torch.no_grad(), self._in_mode(training=False):
+            self.module(*(x.clone() for x in two))  # which gives a lazy module its parameters
+        checks.check_tensors(self.module, self.where)
+        weights, before = [*self.module.parameters()], torch.get_rng_state()
+        training = replace(self, training=True)
+        for calls in (self, training):
+            run = calls._run(0.0, *weights, *two)
+            _back(range(len(run.leaves)), run, torch.ones_like(run.output))
+        tried = replace(self, draws=not before.equal(torch.get_rng_state()))
+        first, second = (tried._plain(torch.zeros(1), *weights, *each) for each in (two, other))
+        checks.check_items_apart(first, second, self.where)
+        try:
+            training._plain(0.0, *weights, *one)
+        except (ValueError, RuntimeError):
+            return replace(tried, trains_on_one=False)
+        return tried
 
     # The nodes.
 
@@ -153,16 +174,23 @@ class ModuleCalls:
         buffers = {name: buffer.clone() for name, buffer in self.module.named_buffers()}
         state = dict(zip(own, leaves, strict=False)) | buffers
         random = _seeded(int(seed.max()), leaves[-1].device) if self.draws else nullcontext()
-        with torch.set_grad_enabled(differentiable), self._in_its_mode(), random:
+        items = len(leaves[-1])
+        mode = self._in_mode(self.training and (items > 1 or self.trains_on_one))
+        with torch.set_grad_enabled(differentiable), mode, random:
             # Copies, since the runner reuses its memory, and a module may work in place.
             activities = tuple(x.clone() for x in leaves[len(own) :])
-            output = functional_call(self.module, state, activities)
-        return _Pass(output, leaves, {name: state[name] for name in buffers})
+            with _noted(self.where):
+                output = functional_call(self.module, state, activities)
+            if items == 1 and output.numel() == prod(self.target):
+                output = output.reshape(1, *self.target)  # a squeeze() may have dropped the batch
+        checks.check_output(output, items, self.target, self.group, self.where)
+        dense = (name for name, buffer in buffers.items() if buffer.layout == torch.strided)
+        return _Pass(output, leaves, {name: state[name] for name in dense}, self.where)
 
     @contextmanager
-    def _in_its_mode(self) -> Iterator[None]:
+    def _in_mode(self, training: bool) -> Iterator[None]:
         modes = {each: each.training for each in self.module.modules()}
-        self.module.train(self.training)
+        self.module.train(training)
         try:
             yield
         finally:
@@ -171,8 +199,9 @@ class ModuleCalls:
 
     def _keep(self, run: _Pass, allowed: Tensor) -> Tensor:
         flag = allowed.reshape(()) > 0
-        for name, buffer in self.module.named_buffers():
-            buffer.copy_(run.buffers[name].detach().where(flag, buffer))
+        for name, moved in run.buffers.items():
+            buffer = self.module.get_buffer(name)
+            buffer.copy_(moved.detach().where(flag, buffer))
         return allowed
 
 
@@ -185,8 +214,9 @@ def _back(chosen: range, run: _Pass, dE_dmu: Tensor, *weights: Tensor) -> Sequen
     if not run.output.requires_grad:
         return [torch.zeros_like(leaf) for leaf in leaves]
     signal = dE_dmu.reshape(run.output.shape).to(run.output.dtype)
-    return torch.autograd.grad(run.output, leaves, signal, True, materialize_grads=True)
+    with _noted(run.where):
+        return torch.autograd.grad(run.output, leaves, signal, True, materialize_grads=True)
 
 
 def _item(place: int, gradients: Sequence[Tensor]) -> Tensor:
-    return gradients[place].contiguous()
+    return gradients[place].to_dense().contiguous()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pcgraph.errors import UsageError
-from pcgraph.model.module_calls import ModuleCalls
+from pcgraph.model.module_calls import ModuleCalls, converted
 from pcgraph.model.modules import MODULES
 from pcgraph.model.predictors.predictor import Draws, Nodes, Predictor
 from pcgraph.plan.nodes import Node, Value
@@ -22,11 +23,13 @@ class Module(Predictor):
 
     linear = False
 
-    def __init__(self, edge: Edge, topology: Topology, seed: int) -> None:
+    def __init__(
+        self, edge: Edge, topology: Topology, seed: int, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__(edge, topology)
         factory = MODULES.get(edge.connect) or PLUGINS["module"][edge.connect]
         shapes = [group.known_shape for group in (*self.sources, self.target)]
-        self._calls = ModuleCalls.build(factory, edge, shapes, seed, **dict(edge.options))
+        self._calls = ModuleCalls.build(factory, edge, shapes, seed, dtype, **dict(edge.options))
         self.module, self.draws = self._calls.module, self._calls.draws
         self.shapes = {name: tuple(weight.shape) for name, weight in self.named_parameters()}
 
@@ -47,7 +50,11 @@ class Module(Predictor):
         return self._calls.move_buffers(weights, activities, allowed)
 
     def module_tensors(self) -> dict[str, Tensor]:
-        return {k: v for k, v in self.module.state_dict().items() if isinstance(v, Tensor)}
+        saved = {k: v for k, v in self.module.state_dict().items() if isinstance(v, Tensor)}
+        return {k: torch.view_as_real(v) if v.is_complex() else v for k, v in saved.items()}
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        return super()._apply(partial(converted, fn), recurse)
 
     def decays(self, weight: int) -> bool:
         """Gains and biases do not."""
