@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pcgraph.cli.console import say
+from pcgraph.cli.console import keeping_results_clean, reporting, say
 from pcgraph.errors import UsageError
 from pcgraph.system.paths import is_saved_model
 
@@ -23,6 +23,14 @@ def option(panel: str, text: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=text, rich_help_panel=panel, **more)
 
 
+def _run_plugins(paths: list[str] | None) -> None:
+    for path in paths or ():
+        from pcgraph.topology.plugins import run_file
+
+        with reporting(), keeping_results_clean():
+            run_file(path)
+
+
 Source = Annotated[
     str,
     Argument(
@@ -36,6 +44,14 @@ Settings = Annotated[
         "--set",
         metavar="KEY=VALUE",
         help="Override a param or a setting: width=512, train.lr=1e-3, mode.recall.steps=200.",
+    ),
+]
+Plugins = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILE.py",
+        callback=_run_plugins,
+        help="Run this Python file first, for the modules that it registers. Repeatable.",
     ),
 ]
 Data = Annotated[

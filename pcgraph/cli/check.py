@@ -1,4 +1,7 @@
-"""`pcgraph check`: the mistakes in a topology, or what it is made of. Never imports torch."""
+"""`pcgraph check`: the mistakes in a topology, or what it is made of.
+
+It imports torch only to build the user's own modules.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +12,7 @@ from typer import Option
 from pcgraph.cli import arguments, console
 
 if TYPE_CHECKING:
-    from pcgraph.topology import Topology
+    from pcgraph.topology import Edge, Topology
 
 _MOST_ROWS = 200
 
@@ -17,6 +20,7 @@ _MOST_ROWS = 200
 def check(
     source: arguments.Source,
     settings: arguments.Settings = None,
+    plugins: arguments.Plugins = None,
     plan: Annotated[bool, Option("--plan", help="Show how each edge is stored, and why.")] = False,
     resolved: Annotated[
         bool, Option("--resolved", help="Print only the resolved file, to save or to run.")
@@ -39,19 +43,28 @@ def check(
         if resolved:
             print(topology.to_pct(reasons=True), end="")
             return
+        counts = {edge: _module_size(topology, edge) for edge in storage.uncounted(topology)}
         _show_text(topology)
         _show_groups(topology)
-        _show_edges(topology, backend, plan)
-        weights, biases = storage.weights_and_biases(topology)
+        _show_edges(topology, backend, plan, counts)
+        weights, biases = storage.weights_and_biases(topology, counts)
         neurons = sum(group.size for group in topology.groups.values())
         console.show(
             f"{len(topology.groups):,} groups, {neurons:,} neurons, {len(topology.edges):,} edges, "
             f"{weights + biases:,} parameters ({weights:,} weights and {biases:,} biases)"
         )
-        console.show(f"memory to train: about {decimal(storage.memory_needed(topology, backend))}")
+        memory = storage.memory_needed(topology, backend, counts)
+        console.show(f"memory to train: about {decimal(memory)}")
         for line in (*topology.notes, *defaults.advice(topology)):
             console.say(line, "warning", "yellow")
         storage.refuse_if_too_large(topology, storage.storage(topology, backend).values(), 4)
+
+
+def _module_size(topology: "Topology", edge: "Edge") -> int:
+    """Building it also checks the shape that it gives."""
+    from pcgraph.model.predictors import Module
+
+    return Module(edge, topology, seed=0).count
 
 
 def _show_text(topology: "Topology") -> None:
@@ -79,7 +92,7 @@ def _show_groups(topology: "Topology") -> None:
     _show(("group", "kind", "shape", "neurons", "activation", "errors and precisions"), rows)
 
 
-def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
+def _show_edges(topology: "Topology", backend: str, plan: bool, counts: dict["Edge", int]) -> None:
     from pcgraph.topology.storage import storage
 
     rows = [
@@ -90,7 +103,7 @@ def _show_edges(topology: "Topology", backend: str, plan: bool) -> None:
             decimal(choice.bytes),
             *((choice.kind, choice.reason) if plan else ()),
         )
-        for edge, choice in storage(topology, backend).items()
+        for edge, choice in storage(topology, backend, counts=counts).items()
     ]
     _show(("edge", "error", "parameters", "memory", *(("storage", "why") if plan else ())), rows)
 

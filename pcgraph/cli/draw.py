@@ -41,6 +41,7 @@ def draw(
         Option("--out", "-o", help="A .png, .svg or .pdf file.", show_default="NAME.png"),
     ] = None,
     settings: arguments.Settings = None,
+    plugins: arguments.Plugins = None,
     seed: Annotated[
         int | None, Option(min=0, help="Of masks and cues.", show_default="the model's, or 0")
     ] = None,

@@ -34,6 +34,7 @@ def run(
         ),
     ] = None,
     settings: arguments.Settings = None,
+    plugins: arguments.Plugins = None,
     out: arguments.Out = None,
     pictures: arguments.Pictures = None,
     as_json: Annotated[
@@ -90,7 +91,7 @@ def run(
             from pcgraph.experiment.options import RunOptions
             from pcgraph.experiment.runner import Run
 
-        own = ("source", "settings", "out", "as_json", "resume")
+        own = ("source", "settings", "plugins", "out", "as_json", "resume")
         keywords = {name: value for name, value in given.items() if name not in own}
         with distributed.joined(device) as peers:
             if peers is not None and not peers.leads:

@@ -40,6 +40,7 @@ def sweep(
     ] = None,
     mode: Annotated[str | None, Option(help="The modes to answer, as for run.")] = None,
     settings: arguments.Settings = None,
+    plugins: arguments.Plugins = None,
     out: arguments.Out = None,
     pictures: arguments.Pictures = None,
     as_json: Annotated[bool, Option("--json", help="Print the rows as JSON.")] = False,
@@ -73,7 +74,7 @@ def sweep(
         from pcgraph.search import sweeping
         from pcgraph.search.scheduler import UnderRuns
 
-        del given["as_json"]
+        del given["as_json"], given["plugins"]
         given["params"] = arguments.params_of(given.pop("settings"))
         given.update(over=_axes_of(over or []), out=out or UnderRuns(f"{Path(source).stem}-sweep"))
         with console.keeping_results_clean(), closing(SearchBar()) as bar:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ _KEY = "pcgraph"
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
 # An entry of the description that is longer than this is kept as a tensor, under this prefix.
 _LONGEST_ENTRY, _ENTRY = 1_000_000, "#description/"
+_UNREGISTERED = re.compile(r"unknown ((?:connect|activation|loss) '.+?')")
 
 
 def write(path: Path, tensors: Mapping[str, torch.Tensor], description: Mapping[str, Any]) -> None:
@@ -66,6 +68,11 @@ def training_state(tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tenso
 
 
 def inconsistent(path: Path, cause: Exception) -> ModelFileError:
+    if plugins := dict.fromkeys(_UNREGISTERED.findall(str(cause))):
+        return ModelFileError(
+            f"{path} needs a plug-in for {', '.join(plugins)}. A saved model holds no code: "
+            "register each plug-in before you load it, or name their file with --plugins"
+        )
     return ModelFileError(f"{path} does not hold a consistent model: {cause}")
 
 

@@ -11,7 +11,7 @@ from pcgraph.errors import UsageError
 from pcgraph.experiment.devices import pick_device
 from pcgraph.experiment.options import COLUMN_OPTIONS, RunOptions, flag, mode_keywords
 from pcgraph.modes import choose_modes
-from pcgraph.topology import Topology, options
+from pcgraph.topology import Topology, options, plugins
 
 _FOR_SINGLE_RUNS = ("test_data", "test_items", "validate", "eval_every", "trace")
 _RENAMED = {"validation_data": "test_data", "validation_items": "test_items"}
@@ -72,6 +72,8 @@ class TrialSetup:
     def as_file(self, topology: Topology, name: str, remarks: list[str]) -> str:
         """`topology` as the text of the file `name`, under the command that repeats its trial."""
         words = ["pcgraph", "run", name]
+        for path in plugins.FILES:
+            words += ["--plugins", path]
         for key, given in vars(self.asked).items():
             if key != "params" and given != getattr(RunOptions, key):
                 for value in given if isinstance(given, tuple) else [given]:

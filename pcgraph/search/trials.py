@@ -14,7 +14,7 @@ from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.learning.history import Callback, Epoch
 from pcgraph.search.trial_setup import TrialSetup
 from pcgraph.topology import Topology, options
-from pcgraph.topology.storage import weights_and_biases
+from pcgraph.topology.storage import uncounted, weights_and_biases
 
 if TYPE_CHECKING:
     from pcgraph.experiment.runner import Run
@@ -76,6 +76,9 @@ def run_trial(setup: TrialSetup, job: Job) -> Trial:
     with _isolated(setup.threads, trial.warnings):
         try:
             run = Run(job.topology, setup.run_options(job.seed))
+            trial.parameters += sum(
+                run.net.predictors[e].core.count for e in uncounted(job.topology)
+            )
             run.train([_Pruning(run, trial, job.should_prune)] if job.should_prune else [])
             if trial.status == "done":
                 _score(run, trial.metrics, trial.baseline)

@@ -3,8 +3,12 @@
 Each is a function of torch tensors, and autograd supplies its derivatives.
 """
 
+import runpy
+import sys
+import traceback
 from collections.abc import Callable
 from inspect import signature
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pcgraph.errors import UsageError
@@ -16,6 +20,7 @@ _BUILT_IN = {
     "loss": options.LOSSES,
     "connect": (*options.CONNECTS, *options.MODULES),
 }
+FILES: list[str] = []  # those that `run_file` has run
 
 
 class OwnActivation(NamedTuple):
@@ -64,6 +69,22 @@ def register_module(name: str, factory: Callable[..., Any]) -> None:
             f"the module '{name}' needs a class or function that takes (sources, target): {problem}"
         ) from None
     _register("module", name, factory)
+
+
+def run_file(path: str) -> None:
+    """As `python path` would, but not as `__main__`. Workers get its classes by value."""
+    if not Path(path).is_file():
+        raise UsageError(f"--plugins takes a Python file, and there is no file '{path}'")
+    sys.path.append(str(Path(path).resolve().parent))  # for the files beside it
+    try:
+        runpy.run_path(path)
+    except Exception as problem:  # it is the user's code, which may raise anything
+        lines = [
+            f.lineno for f in traceback.extract_tb(problem.__traceback__) if f.filename == path
+        ]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise UsageError(f"{where}: {type(problem).__name__}: {problem}") from problem
+    FILES.append(path)
 
 
 def _register(kind: str, name: str, plugin: object, *functions: object) -> None:

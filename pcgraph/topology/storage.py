@@ -19,6 +19,8 @@ _COPIES = 4
 # Numbers kept for each neuron of each sample: its value, activity, error, gradient and results.
 _STATES = 8
 
+Counts = Mapping[Edge, int] | None
+
 
 @dataclass(frozen=True)
 class Storage:
@@ -29,12 +31,9 @@ class Storage:
 
 
 def storage(
-    topology: Topology,
-    backend: str = "auto",
-    itemsize: int = 4,
-    counts: Mapping[Edge, int] | None = None,
+    topology: Topology, backend: str = "auto", itemsize: int = 4, counts: Counts = None
 ) -> dict[Edge, Storage]:
-    """`counts` are numbers of connections that are known without the topology's mask files."""
+    """`counts` are known already: a mask file's connections, or an `uncounted` edge's weights."""
     if backend not in BACKENDS:
         raise UsageError(unknown("backend", str(backend), BACKENDS))
     counts = counts or {}
@@ -66,9 +65,9 @@ def _choose(
     if edge in topology.lenders:
         return Storage("tied", "it uses the weights of the reverse edge", 0, 0)
     if edge.is_module:
-        if edge.connect not in BUILT_IN:
-            return Storage("module", "only the module knows its size, once it is built", 0, 0)
-        count = BUILT_IN[edge.connect].weights(*topology.end_shapes(edge))
+        if edge.connect in BUILT_IN:
+            count = BUILT_IN[edge.connect].weights(*topology.end_shapes(edge))
+        count = count or 0
         reason = f"it has connect={edge.connect}"
         return Storage("module", reason, count, count * itemsize * _COPIES)
     if not edge.is_matrix:
@@ -111,15 +110,15 @@ def _bytes(topology: Topology, choices: Iterable[Storage], batch: int, itemsize:
     return sum(choice.bytes for choice in choices) + (neurons * _STATES + past) * batch * itemsize
 
 
-def weights_and_biases(topology: Topology) -> tuple[int, int]:
-    weights = sum(each.parameters for each in storage(topology).values())
+def weights_and_biases(topology: Topology, counts: Counts = None) -> tuple[int, int]:
+    weights = sum(each.parameters for each in storage(topology, counts=counts).values())
     return weights, sum(topology.groups[name].size for name, _ in biased_errors(topology))
 
 
-def memory_needed(topology: Topology, backend: str = "auto") -> int:
+def memory_needed(topology: Topology, backend: str = "auto", counts: Counts = None) -> int:
     """Bytes to train a resolved topology, in float32."""
     batch = topology.train["batch"]
-    choices = storage(topology, backend).values()
+    choices = storage(topology, backend, counts=counts).values()
     return _bytes(topology, choices, batch if isinstance(batch, int) else 1, 4)
 
 
