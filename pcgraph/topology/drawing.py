@@ -168,8 +168,10 @@ def _draw_graph(
         axes.add_patch(arrow)
         if edge.is_module:
             plate = {"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none"}
-            middle = {"xy": (0.5, 0.5), "xycoords": arrow, "ha": "center", "va": "center"}
-            axes.annotate(edge.connect[:20], **middle, size=7, bbox=plate, zorder=6)
+            axes.annotate(
+                edge.connect[:20], (0.5, 0.5), xycoords=arrow, ha="center", va="center", size=7,
+                bbox=plate, zorder=6,
+            )  # fmt: skip
 
 
 def _draw_mask(axes: Axes, topology: Structure, kinds: dict[Edge, str], seed: int) -> None:
