@@ -1,13 +1,14 @@
 """Takes the optimizer's place in a plan: it keeps a rule's gradients, and moves no weight."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pcgraph.learning.optimizers import Trained, buffer
+from pcgraph.learning.optimizers import buffer, trained_parameters
+from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.energy import E
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.state import State
@@ -25,12 +26,15 @@ class GradBuffers:
 
     def __init__(
         self,
+        settings: TrainSettings,
         graph: EnergyGraph,
-        trained: dict[Tensor, Trained],
+        frozen: Collection[Tensor],
         buffers: dict[str, Tensor],
         *,
         concurrent: bool,
     ) -> None:
+        entries = trained_parameters(graph, settings).items()
+        trained = {weight: entry for weight, entry in entries if weight not in frozen}
         self._graph, self._trained, self._buffers = graph, trained, buffers
         self._concurrent = concurrent
         self._leaves: dict[Any, Node] = {weight: graph.weights[weight] for weight in trained}

@@ -12,7 +12,7 @@ from torch import Tensor
 from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.learning.contraction import Cycles
 from pcgraph.learning.grad_buffers import GradBuffers
-from pcgraph.learning.optimizers import Optimizer, buffer, trained_parameters
+from pcgraph.learning.optimizers import Optimizer, buffer
 from pcgraph.learning.rules import RULES, TrainingStep
 from pcgraph.learning.schedules import SCHEDULES
 from pcgraph.learning.settings import TrainSettings
@@ -65,7 +65,7 @@ class Learner:
         topology = self.circuit.topology
         settings.check(topology)
         self.settings, self.step_size, self._plans = settings, settings.step_size, Plans()
-        self._rule = RULES[settings.rule]
+        self._rule, self._once_frozen = RULES[settings.rule], frozenset[Tensor]()
         # Noise raises the energy however short the step is, and so does a change of winners.
         jumps = any(group.top_k < 1 for group in topology.groups.values())
         self._descends = settings.solver != "langevin" and not jumps
@@ -92,7 +92,9 @@ class Learner:
         """From one batch, of which this process relaxes `rows`. `kept` is `record` and `read`."""
         frozen = self._frozen()
         if self._torch_optimizer:
-            frozen |= self._torch_optimizer.left_out(list(self.circuit.parameters()))
+            frozen |= self._torch_optimizer.left_out()
+        if not frozen <= self._once_frozen:  # Adam now counts their steps apart, in each plan
+            self._once_frozen, self._plans = self._once_frozen | frozen, Plans()
         if self._cycles and self._batches % _BATCHES_BETWEEN_CHECKS == 0:
             self._cycles.keep_contracting(inputs, frozen)
         clamps, inputs = self._own_part(clamps, inputs, rows)
@@ -118,7 +120,7 @@ class Learner:
         return result
 
     def _frozen(self) -> frozenset[Tensor]:
-        return frozenset()
+        return frozenset(p for p in self.circuit.checked_parameters() if not p.requires_grad)
 
     def _own_part(
         self, clamps: Clamps, inputs: Inputs, rows: slice | None
@@ -208,13 +210,13 @@ class Learner:
         if purpose == "diagnosis":
             settings = replace(settings, rule="il", steps=settings.steps * settings.relaxes)
         lr, size = (buffer(self._rates, name, 1, self.circuit.like) for name in ("lr", "step_size"))
-        trained, watched = trained_parameters(graph, settings, frozen), trace or bool(record)
+        watched = trace or bool(record)
         optimizer: Optimizer | GradBuffers
         if purpose == "update" and not self._torch_optimizer:
-            optimizer = Optimizer(settings, graph, trained, self._moments, lr)
+            optimizer = Optimizer(settings, graph, frozen, self._moments, lr)
         else:
             concurrent = RULES[settings.rule].concurrent
-            optimizer = GradBuffers(graph, trained, self._grads, concurrent=concurrent)
+            optimizer = GradBuffers(settings, graph, frozen, self._grads, concurrent=concurrent)
             watched |= concurrent
         step = TrainingStep(
             graph, clamps, settings, optimizer, size, self._noise, reject_rise, watched
@@ -281,4 +283,4 @@ class Learner:
             self._torch_optimizer.load_state(state)
         else:
             self._moments = {n: t.detach().clone() for n, t in state.items() if n != "progress"}
-        self._plans = Plans()
+        self._plans, self._once_frozen = Plans(), frozenset()

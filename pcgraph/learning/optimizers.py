@@ -55,9 +55,7 @@ class Trained:
         return if_less(absolute(new), self.limit, new, old)
 
 
-def trained_parameters(
-    graph: EnergyGraph, settings: TrainSettings, frozen: Collection[Tensor]
-) -> dict[Tensor, Trained]:
+def trained_parameters(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, Trained]:
     slowed = shortcuts(graph.topology) if settings.shortcut_lr_scale != 1 else ()
     trained: dict[Tensor, Trained] = {}
     for term in graph.terms:
@@ -78,7 +76,7 @@ def trained_parameters(
         if term.log_precision is not None:
             name, gradient = f"precision/{term.label}", partial(gradients.by_log_precision, term)
             trained[term.log_precision] = Trained(name, [gradient], limit=_LARGEST_LOG_PRECISION)
-    return {t: entry for t, entry in trained.items() if entry.lr_scale and t not in frozen}
+    return {tensor: entry for tensor, entry in trained.items() if entry.lr_scale}
 
 
 class Optimizer:
@@ -88,11 +86,12 @@ class Optimizer:
         self,
         settings: TrainSettings,
         graph: EnergyGraph,
-        trained: dict[Tensor, Trained],
+        frozen: Collection[Tensor],
         buffers: dict[str, Tensor],
         lr: Value,
     ) -> None:
-        self._settings, self._lr, self._trained = settings, lr, trained
+        self._settings, self._lr, trained = settings, lr, trained_parameters(graph, settings)
+        self._trained = {weight: entry for weight, entry in trained.items() if weight not in frozen}
         self._adaptive, like = settings.optimizer != "sgd", graph.circuit.like
         moments = ["mean", "square"] if self._adaptive else ["mean"] if settings.momentum else []
         self._leaves: dict[Any, Node] = {}
@@ -103,10 +102,18 @@ class Optimizer:
                 self._leaves[moment, weight] = buffer(buffers, name, weight.numel(), like)
                 if entry.owner:  # a moment of earlier connections could revive a pruned weight
                     entry.owner.zero_pruned(buffers[name])
-        if self._adaptive:
-            self._leaves.update(
-                {(m, None): buffer(buffers, f"{m}/filled", 1, like) for m in moments}
-            )
+        # Adam's averages begin at zero, so it divides them by an average of ones. A weight that
+        # has sat out some steps needs its own.
+        self._filled: dict[Tensor, str] = {}
+        for weight, entry in trained.items() if self._adaptive else ():
+            for moment in moments:
+                shared = buffer(buffers, f"{moment}/filled", 1, like).detail
+                if weight in frozen:
+                    buffers.setdefault(f"{moment}/filled/{entry.name}", shared.clone())
+                    continue
+                own = f"{moment}/filled/{entry.name}" in buffers
+                filled = self._filled[weight] = f"filled/{entry.name}" if own else "filled"
+                self._leaves[moment, filled] = buffer(buffers, f"{moment}/{filled}", 1, like)
         self.carry: Carry = dict(self._leaves)
 
     def step(self, carry: Carry, states: Sequence[State], allowed: Value) -> Carry:
@@ -118,21 +125,22 @@ class Optimizer:
             if isinstance(chosen, Node) and chosen is not carry[key]:
                 chosen.destination = self._leaves[key]
 
-        def average(moment: str, weight: Tensor | None, latest: Value) -> Value:
+        def average(moment: str, weight: Tensor | str, latest: Value) -> Value:
             decay = self._settings.momentum if moment == "mean" else _SQUARE_DECAY
             rate = 1 - decay if self._adaptive else 1.0
             value = carry[moment, weight] * decay + latest * rate
             keep((moment, weight), value)
             return following[moment, weight]
 
-        if self._adaptive:
-            # Adam's bias correction: its averages begin at zero, so divide by an average of ones.
-            mean_scale = 1.0 / average("mean", None, 1.0)
-            square_scale = 1.0 / average("square", None, 1.0)
+        scales = {
+            filled: [1.0 / average(moment, filled, 1.0) for moment in ("mean", "square")]
+            for filled in dict.fromkeys(self._filled.values())
+        }
         for weight, entry in self._trained.items():
             old, lr, decay = carry[weight], self._lr * entry.lr_scale, entry.decay
             decoupled = decay if self._settings.optimizer == "adamw" else 0.0
-            rate, kept = lr * mean_scale if self._adaptive else lr, 1.0 - lr * decoupled
+            mean_scale, square_scale = scales[self._filled[weight]] if scales else (1.0, 1.0)
+            rate, kept = lr * mean_scale, 1.0 - lr * decoupled
             direction = entry.gradient(states) + old * (decay - decoupled)
             if self._adaptive:
                 mean = average("mean", weight, direction)

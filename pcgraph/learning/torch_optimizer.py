@@ -60,21 +60,22 @@ class TorchOptimizer:
                 "ReduceLROnPlateau is given the energy, so it needs mode='min'; to follow another "
                 "metric, leave scheduler= out and step it in a callback"
             )
-        self.left_out(list(circuit.parameters()))
+        self.left_out()
 
     @property
     def lr(self) -> float:
         return float(self._optimizer.param_groups[0]["lr"])
 
-    def left_out(self, parameters: Collection[Tensor]) -> set[Tensor]:
-        """Those of the network's `parameters` that it was not given."""
+    def left_out(self) -> set[Tensor]:
+        """The network's parameters that it was not given."""
+        parameters = set(self._circuit.checked_parameters())
         own = {weight for group in self._optimizer.param_groups for weight in group["params"]}
-        for foreign in own.difference(parameters):
+        for foreign in own - parameters:
             raise UsageError(
                 f"the optimizer has a parameter of shape {list(foreign.shape)} that is not this "
                 "network's; make it from net.parameters(), and anew if one of them is replaced"
             )
-        return set(parameters) - own
+        return parameters - own
 
     def follow(self, gradients: GradBuffers, relax_again: Callable[[], object]) -> None:
         """One update. If it tries other weights, as LBFGS does, it gets their gradients."""

@@ -132,7 +132,7 @@ class Circuit(torch.nn.Module):
         """For some errors, a parameter with a number for each neuron; and its place in the list."""
         groups = self.topology.groups
         vectors = (self.like.new_full([groups[g].size], value) for (g, _), value in first.items())
-        parameters = torch.nn.ParameterList(Parameter(vector, False) for vector in vectors)
+        parameters = torch.nn.ParameterList(map(Parameter, vectors))
         return {key: number for number, key in enumerate(first)}, parameters
 
     @property
@@ -204,6 +204,11 @@ class Circuit(torch.nn.Module):
                     predictor.set_values(self.like.new_ones(predictor.count))
             self.note_update()
         return self._watcher, torch.get_num_threads(), self.products, self.cuts, self.fill._version
+
+    def checked_parameters(self) -> list[Tensor]:
+        """As `parameters()`, but quick enough for each batch."""
+        self.check_parameters()
+        return self._watcher.tensors
 
     def note_update(self) -> None:
         """Record a change of the weights by the engine itself, which needs no check."""
@@ -291,8 +296,9 @@ class Circuit(torch.nn.Module):
         error = error or (next(iter(fixed)) if len(fixed) == 1 else "forward")
         if error not in fixed:
             raise UsageError(unknown(f"error of '{own.name}':", error, fixed))
-        learned = self.log_precision(own.name, error)
-        return self.like.new_full([own.size], fixed[error]) if learned is None else learned.exp()
+        if (learned := self.log_precision(own.name, error)) is not None:
+            return learned.data.exp()
+        return self.like.new_full([own.size], fixed[error])
 
     def _bias_of(self, group: str, error: str | None) -> Tensor:
         group = self.topology.group(group).name

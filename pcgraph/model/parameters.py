@@ -32,10 +32,10 @@ class Watcher:
         modules = [] if module is None else list(module.modules())
         self._parameter_tables = [m._parameters for m in modules if m._parameters]
         self._module_tables = [m._modules for m in modules if m._modules]
-        self._tensors = self._current()
+        self.tensors = self._current()
         # While the old memory is alive, no new tensor can be given its address.
-        self._alive = [*modules, *(tensor.detach() for tensor in self._tensors)]
-        self._layout = None if module is None else self._describe(self._tensors)
+        self._alive = [*modules, *(tensor.detach() for tensor in self.tensors)]
+        self._layout = None if module is None else self._describe(self.tensors)
         self._versions: list[int] | None = None
 
     def _current(self) -> list[Any]:
@@ -56,7 +56,7 @@ class Watcher:
 
     def edited(self) -> bool:
         """Whether any values were written since this was last asked."""
-        before, self._versions = self._versions, list(map(_VERSION, self._tensors))
+        before, self._versions = self._versions, list(map(_VERSION, self.tensors))
         return self._versions != before
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -98,7 +98,9 @@ def validate(module: torch.nn.Module, shapes: Mapping[str, tuple[int, ...]], lik
                 f"not {list(tensor.shape)}; set_weight takes an edge's weights as a matrix"
             )
         if not _counts_edits(tensor):
-            torch.utils.swap_tensors(tensor, Parameter(tensor.clone(), False))
+            torch.utils.swap_tensors(
+                tensor, Parameter(tensor.detach().clone(), tensor.requires_grad)
+            )
         tensor.__class__ = Parameter
         tensor.data = tensor.data.contiguous()
     spans = sorted((t.data_ptr(), t.nbytes, name) for name, t in found.items() if t.nbytes)

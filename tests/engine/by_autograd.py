@@ -92,5 +92,5 @@ def random_values(topology, batch, seed=0, names=None):
 def with_random_biases(circuit):
     generator = torch.Generator().manual_seed(1)
     for bias in circuit.biases:
-        bias.copy_(0.3 * torch.randn(len(bias), generator=generator))
+        bias.data.copy_(0.3 * torch.randn(len(bias), generator=generator))
     return circuit

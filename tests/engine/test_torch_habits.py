@@ -71,11 +71,11 @@ def assign(form):
 
 
 def replace(form):
-    return lambda owner, name, values: setattr(owner, name, nn.Parameter(form(values), False))
+    return lambda owner, name, values: setattr(owner, name, nn.Parameter(form(values)))
 
 
 EDITS = {
-    "in place": lambda owner, name, values: getattr(owner, name).copy_(values),
+    "in place": torch.no_grad()(lambda owner, name, values: getattr(owner, name).copy_(values)),
     "through data": lambda owner, name, values: getattr(owner, name).data.copy_(values),
     "new data": assign(torch.clone),
     "strided data": assign(strided),
@@ -83,7 +83,7 @@ EDITS = {
     "inference data": assign(in_inference_mode),
     "new parameter": replace(torch.clone),
     "strided parameter": replace(strided),
-    "inference parameter": replace(in_inference_mode),
+    "inference parameter": torch.inference_mode()(replace(torch.clone)),
 }
 
 
@@ -112,8 +112,8 @@ def test_a_square_weight_transposed_in_place_is_noticed():
     assert net.get_weight("h", "h").dist(before.T) < 0.1 * before.dist(before.T)
 
 
-def test_parameters_may_require_gradients_or_be_views_of_one_vector():
-    net = network().requires_grad_()
+def test_parameters_may_be_views_of_one_vector():
+    net = network()
     nn.utils.vector_to_parameters(nn.utils.parameters_to_vector(net.parameters()), net.parameters())
     net.set_bias("h", torch.zeros(12))
     assert_same(trained(net), trained(network()))

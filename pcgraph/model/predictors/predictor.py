@@ -42,7 +42,8 @@ class Predictor(torch.nn.Module, ABC):
 
     def add_weight(self, shape: tuple[int, ...], name: str = "weight") -> None:
         self.shapes[name] = shape
-        self.register_parameter(name, Parameter(torch.zeros(shape, dtype=torch.float32), False))
+        zeros = torch.zeros(shape, dtype=torch.float32)
+        self.register_parameter(name, Parameter(zeros, requires_grad=not self.edge.residual))
 
     # The function and its derivatives.
 
