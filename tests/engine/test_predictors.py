@@ -34,8 +34,7 @@ class Gate(Predictor):
     linear = False
 
     def __init__(self, edge, topology):
-        super().__init__(edge, topology)
-        self.sources = topology.groups["a"], topology.groups["b"]
+        super().__init__(replace(edge, others=("b",)), topology)
         self.add_weight((2, 4))
         self.add_weight((2, 5), "opening")
 
