@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -7,6 +8,9 @@ from hypothesis import HealthCheck, settings
 
 # Compiled kernels go here, and not into the user's own cache.
 os.environ.setdefault("PCGRAPH_CACHE", str(Path(tempfile.gettempdir(), "pcgraph-tests")))
+
+# Plans are many small objects, and at the default of 700 the collector takes a tenth of the time.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded",
@@ -21,6 +25,10 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a GPU, and is skipped without one")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what was imported stays, so no collection need walk it
 
 
 def pytest_runtest_setup(item):
