@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
 from pcgraph import defaults
 from pcgraph.data import Dataset, Encoding, Series, Stream, as_series, as_source
@@ -94,7 +95,7 @@ class Trainer(Learner):
         source = self._source(data if labels is None else (data, labels))
         hooks = [hook if isinstance(hook, Callback) else EpochFunction(hook) for hook in callbacks]
         earlier = len(self.history)
-        self._stopping = False
+        self._stopping, self._learning_at_first = False, self._learning()
 
         with self._adopting(source, target) as encoding:
             self.prepare(source, epochs)
@@ -241,7 +242,7 @@ class Trainer(Learner):
         """Begin where the leader is, with its weights, its optimizer and its random state."""
         own = self._description(last_epoch)
         own["trained_on"] = own["trained_on"] and own["trained_on"]["fingerprint"]
-        own["requires_grad"] = [weight.requires_grad for weight in self.net.parameters()]
+        own["requires_grad"] = self._learning()
         if differing := peers.differences(own):
             raise UsageError(
                 f"the processes of this run differ in {', '.join(differing)}; "
@@ -300,15 +301,25 @@ class Trainer(Learner):
         settings |= self._torch_optimizer.description() if self._torch_optimizer else {}
         return settings | {"epochs": last_epoch} | engine | self.net.description()
 
+    def _learning(self) -> list[bool]:
+        return [weight.requires_grad for weight in self.net.parameters()]
+
     def _snapshot(self, batches: Batches) -> Checkpoint:
         random = {name: each.get_state() for name, each in batches.generators().items()}
         past = batches.past.state() if batches.past else {}
-        return Checkpoint(self.net.tensors(), self.state() | random | past, self.history)
+        flags = {"requires_grad": torch.tensor([self._learning_at_first, self._learning()]).byte()}
+        return Checkpoint(self.net.tensors(), self.state() | random | past | flags, self.history)
 
     def _restore(self, checkpoint: Checkpoint, batches: Batches) -> None:
         for name, each in batches.generators().items():
             each.set_state(checkpoint.state.pop(name, each.get_state()))
         self.net.restore(checkpoint.weights)
+        if (flags := checkpoint.state.pop("requires_grad", None)) is not None:
+            self._learning_at_first, latest = flags.bool().tolist()
+            each_weight = zip(self.net.parameters(), self._learning_at_first, latest, strict=True)
+            for weight, first, last in each_weight:
+                if first != last:  # a callback froze or thawed it, and will not do so again
+                    weight.requires_grad_(last)
         past = batches.past
         self.load_state(past.load_state(checkpoint.state) if past else checkpoint.state)
         self.history = checkpoint.history

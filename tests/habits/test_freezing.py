@@ -5,9 +5,10 @@ import torch
 
 from pcgraph import Trainer
 from pcgraph.plan import ops
+from tests.app import samples
 from tests.habits.ways import CHAIN, WAYS, assert_same, setting, weight_of
 from tests.methods.oracle import Oracle, data, network
-from tests.plan.watching import running_on
+from tests.plan.watching import RUNNERS, running_on
 
 OPTIMIZERS = {
     "adamw": {"weight_decay": 0.1},
@@ -61,6 +62,41 @@ def test_adam_counts_only_the_steps_that_a_weight_took_also_after_loading():
         oracle.energy(batch, {}).mean().backward()
         theirs.step()
     oracle.assert_parameters_of(net)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_each_parameter_of_a_module_or_a_norm_freezes_alone(optimizer, runner):
+    net = network(
+        "sensory x[3, 4], y[3]\nneurons a[3, 4]\n"
+        "x -> a (connect=attention, heads=2, norm=layer)\na -> y (norm=batch)",
+        torch.float32,
+    )
+    settings = {"optimizer": lambda parameters: "adamw"} | OPTIMIZERS[optimizer]
+    trainer = Trainer(net, **settings | {"optimizer": settings["optimizer"](net.parameters())})
+    weights = [p for p in net.parameters() if p.numel()]
+    for parity in (0, 1):
+        before = [p.requires_grad_(n % 2 == parity).detach().clone() for n, p in enumerate(weights)]
+        with running_on(runner):
+            trainer.step(data(net, 5, names="xy"))
+        moved = [not p.equal(old) for p, old in zip(weights, before, strict=True)]
+        assert moved == [p.requires_grad for p in weights]
+
+
+def test_a_resumed_fit_keeps_what_a_callback_froze_or_thawed(tmp_path):
+    def swap(trainer, epoch):
+        for edge in trainer.net.edges if epoch.number == 1 else ():
+            edge.weight.requires_grad_(not edge.weight.requires_grad)
+
+    def fitted(*more, **saving):
+        net = samples.network(samples.FEED_FORWARD)
+        net.edges[0].requires_grad_(False)
+        Trainer(net, epochs=3).fit(*samples.stripes(20), callbacks=[swap, *more], **saving)
+        return net.tensors()
+
+    for _ in range(3):
+        found = fitted(lambda t, _: t.stop(), checkpoint=tmp_path / "saved", resume=True)
+    assert_same(found, fitted())
 
 
 def test_a_frozen_weight_costs_no_gradient():
