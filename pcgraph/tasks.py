@@ -135,7 +135,9 @@ class Tasks(Circuit):
             raise UsageError(f"'{key}' has no effect in the mode {name}")
         if mode.infers_missing_values:
             if_missing = defaults.mode_settings(self.topology, name, missing=True, **given)
-        if record:  # for `watch` to read
+        if record and watch is None:
+            raise UsageError("a task returns no Result to hold a recording; give record= to infer")
+        if record:
             settings = settings | {"record": record}
         return QuerySettings.of(self.topology, settings, if_missing, batch, watch)
 

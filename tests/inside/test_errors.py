@@ -68,6 +68,22 @@ def test_a_recording_is_the_path_of_gradient_descent(kernels):
     assert result.recording["h.1:forward"].shape == (4, 3, 2, 2)
 
 
+@pytest.mark.parametrize("solver", ["gd", "cg", "epc", "langevin"])
+def test_the_error_of_a_module_is_from_that_module(solver):
+    net = network("sensory x[3, 2], y[3, 2]\nneurons h[3, 2]\nx -> h -> y (connect=attention)")
+    given = data(net, names=["x", "y"])
+    path = net.infer(given, solver=solver, steps=2, record=["h", "y:forward"]).recording
+    assert not torch.equal(path["h"][0], path["h"][2])
+    for h, error in zip(path["h"], path["y:forward"], strict=True):
+        mu = net.get_module("h", "y")(h.relu()).flatten(1) + net.get_bias("y").flatten()
+        torch.testing.assert_close(error.flatten(1), given["y"] - mu, **EXACT)
+
+
+def test_a_task_refuses_a_recording_that_nobody_could_read():
+    with pytest.raises(UsageError, match="infer"):
+        network(CHAIN).classify(torch.zeros(1, 6), record=True)
+
+
 def test_each_sweep_is_recorded():
     net = by_sweeps.network(TWO_WAY)
     given = data(net, names=["x"])
