@@ -42,7 +42,7 @@ def gallery(
             axes.set_xticks(range(len(captions)), captions)
             axes.set_yticks([])
         panels[-1].set_xlabel("item")
-        _explain_pixels(figure, list(panels), items)
+        _explain_pixels(list(panels), items)
     return figure
 
 
@@ -60,20 +60,25 @@ def comparison(
         return _heat_maps(title, shown, columns)
     across = min(len(answer), _TILES_ACROSS)
     shown = {name: items[:across] for name, items in shown.items()}
-    tiles = {name: _coloured(items) for name, items in shown.items()}
-    if original is not None:
-        gaps = np.abs(shown["answer"].clip(0, 1) - shown["original"].clip(0, 1))
-        tiles["difference"] = _HEAT(gaps.reshape(*gaps.shape[:3], -1).mean(axis=-1))[..., :3]
-    with canvas(title, max(6, 2.6 + 0.9 * across), 1.1 + 0.9 * len(tiles), shown) as figure:
-        axes = figure.subplots()
-        show_tiles(axes, np.concatenate(list(tiles.values())), across)
-        axes.set_yticks(range(len(tiles)), list(tiles))
-        axes.set_xticks(range(across))
-        axes.set_xlabel("item")
-        if original is not None:
-            colour_bar(axes, "difference", _HEAT, Normalize(0, 1), pad=0.02)
-        _explain_pixels(figure, [axes], np.concatenate(list(shown.values())))
+    height = 1.1 + 0.9 * (len(shown) + (original is not None))
+    with canvas(title, max(6, 2.6 + 0.9 * across), height, shown) as figure:
+        show_images(figure.subplots(), shown)
     return figure
+
+
+def show_images(axes: Axes, rows: Mapping[str, np.ndarray]) -> None:
+    """A named row for each batch of images. An `answer` and its `original` get their difference."""
+    rows = {name: as_array(items) for name, items in rows.items()}
+    tiles = {name: _coloured(items) for name, items in rows.items()}
+    if "original" in rows:
+        gaps = np.abs(rows["answer"].clip(0, 1) - rows["original"].clip(0, 1))
+        tiles["difference"] = _HEAT(gaps.reshape(*gaps.shape[:3], -1).mean(axis=-1))[..., :3]
+        colour_bar(axes, "difference", _HEAT, Normalize(0, 1), pad=0.02)
+    across = len(next(iter(rows.values())))
+    show_tiles(axes, np.concatenate(list(tiles.values())), across)
+    axes.set_yticks(range(len(tiles)), list(tiles))
+    axes.set(xticks=range(across), xlabel="item")
+    _explain_pixels([axes], np.concatenate(list(rows.values())))
 
 
 def are_images(shape: Sequence[int]) -> bool:
@@ -97,11 +102,11 @@ def show_tiles(axes: Axes, tiles: np.ndarray, across: int) -> None:
     axes.spines[:].set_visible(False)
 
 
-def _explain_pixels(figure: Picture, panels: list[Axes], images: np.ndarray) -> None:
+def _explain_pixels(panels: list[Axes], images: np.ndarray) -> None:
     if images.shape[3:] != (3,):
         colour_bar(panels, "pixel value", _GREYS, Normalize(0, 1), pad=0.02)
     if np.isnan(images).any():
-        explain_gaps(figure, _GREYS, "unknown")
+        explain_gaps(panels[0].figure, _GREYS, "unknown")
 
 
 def _coloured(images: np.ndarray) -> np.ndarray:
