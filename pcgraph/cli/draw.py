@@ -1,6 +1,6 @@
 """`pcgraph draw`: a picture of a topology, or of the inside of a saved model."""
 
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 
 _COLUMNS = ("label", "ignore", "words", "numbers")
 _OF_ITEMS = ("seed", "data", "lesion", *_COLUMNS)
+_OF_EDGES = ("error", "delay", "parameter")
+_EDGE = "Which edge"
 # What can be drawn, and the options that each takes.
 _SUBJECTS = {
     "wiring": ("seed", "data", *_COLUMNS),
-    "weights": (),
-    "fields": (),
+    "weights": _OF_EDGES,
+    "fields": _OF_EDGES,
     "activity": ("mode", "item", *_OF_ITEMS),
     "latents": _OF_ITEMS,
 }
@@ -51,8 +53,11 @@ def draw(
     words: arguments.Words = None,
     numbers: arguments.Numbers = None,
     mode: Annotated[str | None, option(QUERIES, "The mode whose activity is drawn.")] = None,
-    item: Annotated[int | None, option(QUERIES, "The item that it answers, from 0.", min=0)] = None,
+    item: Annotated[int | None, option(QUERIES, "The item, or sequence, from 0.", min=0)] = None,
     lesion: arguments.Lesion = None,
+    error: Annotated[str | None, option(_EDGE, "The error that it feeds.")] = None,
+    delay: Annotated[int | None, option(_EDGE, "Its delay.", min=0)] = None,
+    parameter: Annotated[str | None, option(_EDGE, "Of a module: which of its weights.")] = None,
 ) -> None:
     """Draw a topology's wiring, or a saved model's weights, fields, activity or latents."""
     given = {key: value for key, value in locals().items() if value not in (None, [])}
@@ -61,7 +66,7 @@ def draw(
 
         if what not in _SUBJECTS:
             raise UsageError(unknown("picture", what, _SUBJECTS))
-        options = {key: given[key] for key in _SUBJECTS["activity"] if key in given}
+        options = {key: given[key] for key in chain(*_SUBJECTS.values()) if key in given}
         for key in options.keys() - _SUBJECTS[what]:
             raise UsageError(f"--{key} has no effect on a picture of the {what}")
         path = out or _unused_name(Path(source).stem + f"-{what}" * (what != "wiring"))
@@ -98,14 +103,16 @@ def _inside(
         from pcgraph.experiment.options import RunOptions
         from pcgraph.network import Network
 
-    asked = RunOptions(**options, params=arguments.params_of(settings), device="cpu")
+    params = arguments.params_of(settings)
+    if what in ("weights", "fields"):
+        return inspection.of_edge(Network.load(model, params=params), what, names, **options)
+    asked = RunOptions(**options, params=params, device="cpu")
     if what == "activity":
         return inspection.activity(model, names, item, asked)
-    if what == "latents":
-        return inspection.latents(model, names, asked)
-    return inspection.of_edge(Network.load(model, params=asked.params), what, names)
+    return inspection.latents(model, names, asked)
 
 
 def _unused_name(stem: str) -> Path:
     paths = (Path(f"{stem}{f'-{number}' * (number > 1)}.png") for number in count(1))
-    return next(path for path in paths if not path.exists())
+    endings = ".png", ".numbers.csv", ".numbers.npz"  # an SVG of that name may own the numbers
+    return next(p for p in paths if not any(p.with_suffix(end).exists() for end in endings))

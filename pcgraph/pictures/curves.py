@@ -1,6 +1,7 @@
 """Curves of energy, accuracy and update size."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from pcgraph.learning.history import Epoch
 
 _MOST_NAMED_CURVES = 12
+# Two errors of a group often coincide, and a broken line lets the one beneath it show.
+_STROKES = ("-", "o"), ("--", "x"), (":", "s"), ("-.", "+")
 
 
 def training_curves(history: Sequence["Epoch"]) -> Picture:
@@ -71,10 +74,10 @@ def plot_named(
 
 def _plot(axes: Axes, x: Sequence[int], curves: Mapping[str, object], *, log: bool) -> None:
     lines = {name: as_array(curve).astype(float) for name, curve in curves.items()}
-    for name, values in lines.items():
+    for (name, values), (line, marker) in zip(lines.items(), cycle(_STROKES)):
         present = ~np.isnan(values)
-        marker = "o" if present.sum() <= 30 else ""
-        axes.plot(np.asarray(x)[present], values[present], marker=marker, markersize=3, label=name)
+        stroke = line + marker * int(present.sum() <= 30)
+        axes.plot(np.asarray(x)[present], values[present], stroke, markersize=4, label=name)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     positive = np.concatenate([[], *(values[values > 0] for values in lines.values())])
     if log and positive.size and positive.max() > 20 * positive.min():

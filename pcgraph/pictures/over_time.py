@@ -1,4 +1,4 @@
-"""Values and errors over the steps of a relaxation."""
+"""Values and errors over the steps of a relaxation, or the frames of a stream."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,11 +21,17 @@ from pcgraph.system.canvas import (
 _MOST_MAPS, _MAPS_ACROSS, _MOST_NEURONS = 9, 3, 256
 
 
-def activity(recording: Mapping[str, Any], sample: int = 0) -> Picture:
-    """One sample of a result's `recording`: the size of each value and error, and each neuron's."""
+def activity(recording: Mapping[str, Any], sample: int = 0, time: str = "step") -> Picture:
+    """One sample of a result's `recording`: the size of each value and error, and each neuron's.
+
+    Any mapping of names to `[time, batch, ...]` will do. A name with a colon is an error's.
+    """
     if not isinstance(recording, Mapping) or not recording:
         raise UsageError("activity needs result.recording, from infer(..., record=True)")
-    length, batch = next(iter(recording.values())).shape[:2]
+    shapes = [tuple(x.shape) for x in recording.values()]
+    if any(len(shape) < 3 or shape[:2] != shapes[0][:2] for shape in shapes):
+        raise UsageError(f"each part of a recording is [{time}, batch, ...], not {shapes}")
+    length, batch = shapes[0][:2]
     if not 0 <= sample < batch:
         raise UsageError(f"the recording has the samples 0 to {batch - 1}, not {sample}")
     paths = {name: as_array(x[:, sample]).reshape(length, -1) for name, x in recording.items()}
@@ -35,8 +41,10 @@ def activity(recording: Mapping[str, Any], sample: int = 0) -> Picture:
         "error": {name: size for name, size in sizes.items() if ":" in name},
     }
     curves = {kind: own for kind, own in curves.items() if own}
-    changing = [name for name, path in paths.items() if (path != path[0]).any()] or list(paths)
-    mapped = [changing[place] for place in spaced(len(changing), _MOST_MAPS)]
+    mapped = list(paths)
+    if len(mapped) > _MOST_MAPS:
+        mapped = [name for name, path in paths.items() if (path != path[0]).any()] or mapped
+        mapped = [mapped[place] for place in spaced(len(mapped), _MOST_MAPS)]
 
     numbers = {f"rms of {name}": size for name, size in sizes.items()}
     for name in mapped:
@@ -49,10 +57,11 @@ def activity(recording: Mapping[str, Any], sample: int = 0) -> Picture:
         top, bottom = picture.subfigures(2, height_ratios=(2.7, 2.2 * rows))
         for place, (kind, own) in enumerate(curves.items(), 1):
             axes = top.add_subplot(1, len(curves), place)
-            plot_named(axes, range(length), own, "step", f"{kind}, root mean square")
+            plot_named(axes, range(length), own, time, f"{kind}, root mean square")
         for place, name in enumerate(mapped, 1):
             axes = bottom.add_subplot(rows, across, place)
             _over_time(axes, name, numbers[name], paths[name].shape[1])
+            axes.set_xlabel(time)
     return picture
 
 
@@ -62,5 +71,5 @@ def _over_time(axes: Axes, name: str, path: np.ndarray, neurons: int) -> None:
     axes.imshow(
         path.T, SCALES["signed"], norm, aspect="auto", interpolation="nearest", extent=extent
     )
-    axes.set(title=plain(name, 40), xlabel="step", ylabel="neuron")
+    axes.set(title=plain(name, 40), ylabel="neuron")
     axes.locator_params(integer=True, min_n_ticks=1, nbins=5)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 from matplotlib.patheffects import withStroke
 
 from pcgraph.errors import UsageError
@@ -24,10 +25,13 @@ _MOST_CLASSES = 30
 _MOST_AS_SHAPES = 2000  # more points than this are an image inside an SVG or a PDF
 
 
-def latents(values: Any, labels: Any = None, title: str = "Latents") -> Picture:
+def latents(
+    values: Any, labels: Any = None, title: str = "Latents", meaning: str = "label"
+) -> Picture:
     """Each item's `values`, along their first two principal components. Two neurons stay as is.
 
     `labels` colour the items: by class, or by a scale if they are numbers of many kinds.
+    `meaning` says what they are.
     """
     rows = as_array(values)
     if (
@@ -40,7 +44,7 @@ def latents(values: Any, labels: Any = None, title: str = "Latents") -> Picture:
     points, names = _projected(rows.reshape(len(rows), -1))
     numbers = dict(zip(names, points.T, strict=True))
     if labels is not None:
-        numbers["label"] = labels = as_array(labels).ravel()
+        numbers[meaning] = labels = as_array(labels).ravel()
         if len(labels) != len(rows):
             raise UsageError(f"there are {len(rows):,} items, but {len(labels):,} labels")
     style: Any = {"s": 10, "linewidths": 0, "rasterized": len(points) > _MOST_AS_SHAPES}
@@ -49,13 +53,13 @@ def latents(values: Any, labels: Any = None, title: str = "Latents") -> Picture:
         if labels is None:
             axes.scatter(*points.T, **style)
         elif _are_classes(labels):
-            _by_class(axes, points, labels, style)
+            _by_class(axes, points, labels, style).set_title(meaning)
         else:
             dots = axes.scatter(
                 *points.T, c=labels, cmap=SCALES["heat"], plotnonfinite=True, **style
             )
             dots.set(edgecolor="0.5", linewidth=0.2)  # or the palest would vanish
-            colour_bar(axes, "label", dots.cmap, dots.norm)
+            colour_bar(axes, meaning, dots.cmap, dots.norm)
             if np.isnan(labels).any():
                 explain_gaps(picture, dots.cmap, "no label")
     return picture
@@ -88,7 +92,7 @@ def _are_classes(labels: np.ndarray) -> bool:
     return len(kinds) <= _MOST_CLASSES and not (kinds % 1).any()
 
 
-def _by_class(axes: Axes, points: np.ndarray, labels: np.ndarray, style: Any) -> None:
+def _by_class(axes: Axes, points: np.ndarray, labels: np.ndarray, style: Any) -> Legend:
     """Past the limit, the rarest classes are drawn as one."""
     comparable = labels.astype(str) if labels.dtype == object else labels
     classes, of_item, counts = np.unique(comparable, return_inverse=True, return_counts=True)
@@ -106,4 +110,4 @@ def _by_class(axes: Axes, points: np.ndarray, labels: np.ndarray, style: Any) ->
         x, y = np.median(points[own], axis=0)
         axes.text(x, y, name, ha="center", va="center", path_effects=halo, in_layout=False)
     place: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": 1 + len(marks) // 16}
-    axes.legend(marks, [name for name, _ in members], title="label", markerscale=2, **place)
+    return axes.legend(marks, [name for name, _ in members], markerscale=2, **place)

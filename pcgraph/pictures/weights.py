@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pcgraph.errors import UsageError
+from pcgraph.errors import UsageError, unknown
 from pcgraph.pictures.images import show_tiles
 from pcgraph.system.canvas import (
     SCALES,
@@ -28,25 +28,36 @@ _MOST_WITH_CHANNELS = 16  # fields across, and channels down
 _SHADES = SCALES["signed"]
 
 
-def weight_matrix(net: Any, source: str, target: str, **which: Any) -> Picture:
-    """`[target, source]`, with large groups thinned evenly. `which` is as for `get_weight`.
+def weight_matrix(
+    net: Any,
+    source: str | Sequence[str],
+    target: str,
+    error: str | None = None,
+    *,
+    delay: int | None = None,
+    parameter: str | None = None,
+) -> Picture:
+    """`[target, source]`, with large groups thinned evenly. The edge is named as in `get_weight`.
 
-    Of a convolution, a row is the kernel of one channel.
+    Of a convolution, a row is the kernel of one channel. Of a module, `parameter` is drawn, or
+    else its first matrix.
     """
-    edge = net.topology.edge(source, target, **which)
-    if edge.is_matrix:
+    edge = net.topology.edge(source, target, error, delay=delay)
+    title = f"Weights of {edge.name}"
+    if edge.is_matrix and parameter is None:
         ends = edge.target, edge.source
         rows, columns = (spaced(net.topology.groups[end].size, _MOST_NEURONS) for end in ends)
         weights = _block(net, edge, rows, columns)
         down, across = f"target: neuron of {edge.target}", f"source: neuron of {edge.source}"
     else:
-        whole = _own_weight(net, edge)
+        name, whole = _stored_weight(net, edge, parameter)
+        title += f", {name}" * edge.is_module
+        down, across = ("kernel", "channel and place") if whole.ndim == 4 else ("row", "column")
         whole = whole.reshape(len(whole), -1)
         rows, columns = (spaced(length, _MOST_NEURONS) for length in whole.shape)
         weights = whole[np.ix_(rows, columns)]
-        down, across = ("kernel", "channel and place") if _convolves(edge) else ("row", "column")
     numbers = {"weights": weights, "rows": rows, "columns": columns}
-    with canvas(f"Weights of {edge.name}", 7, 5.6, numbers) as picture:
+    with canvas(title, 7, 5.6, numbers) as picture:
         axes = picture.add_subplot(xlabel=plain(across, 60), ylabel=plain(down, 60))
         extent = -0.5, columns[-1] + 0.5, rows[-1] + 0.5, -0.5
         norm = signed_bar(axes, "weight", weights)
@@ -61,23 +72,21 @@ def weight_matrix(net: Any, source: str, target: str, **which: Any) -> Picture:
 
 def receptive_fields(
     net: Any,
-    source: str,
+    source: str | Sequence[str],
     target: str,
+    error: str | None = None,
     *,
+    delay: int | None = None,
+    parameter: str | None = None,
     neurons: Sequence[int] | None = None,
     shape: Sequence[int] | None = None,
-    **which: Any,
 ) -> Picture:
     """For some `neurons` at one end of an edge, their weights over the image at the other end.
 
     `shape` lays out a flat group as an image. Of a convolution, the fields are its kernels.
     """
-    edge = net.topology.edge(source, target, **which)
-    if _convolves(edge):
-        kernels = _own_weight(net, edge).transpose(0, 2, 3, 1)
-        chosen, owner = _chosen(neurons, len(kernels), kernels.shape[3]), "kernel"
-        fields = kernels[chosen]
-    elif edge.is_matrix:
+    edge = net.topology.edge(source, target, error, delay=delay)
+    if edge.is_matrix and parameter is None:
         image, shape = _image_end(net, edge, shape)
         other = edge.target if image == edge.source else edge.source
         chosen = _chosen(neurons, net.topology.groups[other].size, prod(shape[2:]))
@@ -88,7 +97,11 @@ def receptive_fields(
             fields = _block(net, edge, pixels, chosen).T
         fields = fields.reshape(len(chosen), *shape[:2], -1)
     else:
-        raise UsageError(f"{edge.name} is a module, which has no receptive fields")
+        name, kernels = _stored_weight(net, edge, parameter)
+        if kernels.ndim != 4:
+            raise UsageError(f"'{name}' of {edge.name} is no convolution; draw it as a matrix")
+        chosen, owner = _chosen(neurons, *kernels.shape[:2]), "kernel"
+        fields = kernels[chosen].transpose(0, 2, 3, 1)
     return _tiled(f"Receptive fields of {edge.name}", fields, chosen, owner)
 
 
@@ -111,19 +124,26 @@ def _tiled(title: str, fields: np.ndarray, neurons: np.ndarray, owner: str) -> P
         else:
             axes.set_xticks(range(across))
             axes.set_yticks(range(rows), neurons[::across])
-            axes.set(xlabel="place in the row", ylabel=f"the row's first {owner}")
+            axes.set(xlabel="place in the row", ylabel=f"{owner}, at the row's start")
         if np.isnan(tiles).any():
             explain_gaps(picture, _SHADES, "no connection")
     return picture
 
 
-def _convolves(edge: Edge) -> bool:
-    return edge.connect == "conv"
-
-
-def _own_weight(net: Any, edge: Edge) -> np.ndarray:
-    net.check_parameters()
-    return np.atleast_2d(as_array(net.predictors[edge].core.get_weight()))
+def _stored_weight(net: Any, edge: Edge, parameter: str | None) -> tuple[str, np.ndarray]:
+    """A kernel, the weight of a plug-in or a parameter of a module, and its name."""
+    which = edge.sources, edge.target, edge.error
+    if not edge.is_module:
+        if parameter is not None:
+            raise UsageError(f"{edge.name} is no module, so it has no parameter to choose")
+        return "weight", np.atleast_2d(as_array(net.get_weight(*which, delay=edge.delay)))
+    own = dict(net.get_module(*which, delay=edge.delay).named_parameters())
+    if not own:
+        raise UsageError(f"{edge.name} has no weights")
+    parameter = parameter or min(own, key=lambda name: own[name].ndim < 2)
+    if parameter not in own:
+        raise UsageError(unknown("parameter", parameter, own))
+    return parameter, np.atleast_2d(as_array(own[parameter]))
 
 
 def _block(net: Any, edge: Edge, targets: np.ndarray, sources: np.ndarray) -> np.ndarray:

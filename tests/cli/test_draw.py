@@ -49,6 +49,30 @@ def test_each_picture_of_a_saved_model(draw):
         assert (ending.code, message in ending.err) == (2, True), ending.err
 
 
+def test_a_net_with_delays_is_drawn_frame_by_frame(pcg, monkeypatch):
+    monkeypatch.setattr(Picture, "rendered", lambda *_: b"")
+    text = "sensory x\nneurons z[2] (activation=tanh)\nz -> x\nz -> z (delay=[1, 2])"
+    Path("t.pct").write_text(text)
+    series = np.random.default_rng(0).normal(size=(2, 10, 3))
+    np.save("series.npy", series)
+    assert pcg("run t.pct --data series.npy --epochs 1 --out out").code == 0
+    for words in ("activity z x:forward --item 1", "latents", "weights z z --delay 2"):
+        ending = pcg(f"draw {MODEL} {words}")
+        assert ending.code == 0, ending.err
+    net = pcgraph.Network.load(MODEL)
+    stream = net.stream()
+    results = [stream.observe(series[:, frame]) for frame in range(10)]
+    drawn = np.load("model-activity.numbers.npz")
+    assert np.ptp(drawn["z"]) > 0.1
+    np.testing.assert_allclose(drawn["z"], [r.values["z"][1] for r in results], atol=1e-3)
+    errors = [r.errors["x:forward"][1] for r in results]
+    np.testing.assert_allclose(drawn["x:forward"], errors, atol=1e-3)
+    points = np.loadtxt("model-latents.numbers.csv", delimiter=",", skiprows=1)[:, :2]
+    np.testing.assert_allclose(points, [r.values["z"][0] for r in results], atol=1e-3)
+    weights = np.load("model-weights.numbers.npz")["weights"]
+    np.testing.assert_array_equal(weights, net.get_weight("z", "z", delay=2))
+
+
 def test_a_run_writes_each_format_that_is_asked_for(pcg, rendering, monkeypatch):
     monkeypatch.setattr(Picture, "rendered", lambda picture, suffix: suffix.encode())
     run = "run forward.pct --data train.npz --epochs 1 --out out --pictures"

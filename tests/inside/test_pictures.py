@@ -43,6 +43,18 @@ def test_each_kernel_is_a_column_with_a_row_for_each_channel():
     assert np.argwhere(reddest).tolist() == [[5 + 1 + 0, 2 * 5 + 1 + 1]]  # tiles have a rim of 1
 
 
+def test_a_modules_parameters_are_drawn_by_name():
+    net = Network(parse("sensory x[3, 4]\nneurons h[3, 2]\nx -> h (connect=attention)"))
+    module = net.get_module("x", "h")
+    for name, layer in ((None, module.query_key_value), ("output.weight", module.output)):
+        drawn = pictures.weight_matrix(net, "x", "h", parameter=name).numbers["weights"]
+        np.testing.assert_array_equal(drawn, layer.weight.detach())
+    with pytest.raises(UsageError, match=r"did you mean 'output\.weight'"):
+        pictures.weight_matrix(net, "x", "h", parameter="output.weights")
+    with pytest.raises(UsageError, match="is no convolution"):
+        pictures.receptive_fields(net, "x", "h")
+
+
 def test_a_vast_sparse_matrix_is_thinned_and_never_made_dense():
     net = Network(parse("sensory x[100000]\nneurons h[100000]\nx -> h (connect=one_to_one)"))
     numbers = pictures.weight_matrix(net, "x", "h").numbers
@@ -89,6 +101,8 @@ def test_no_two_classes_look_alike_and_the_rarest_are_joined():
     [
         (lambda net: pictures.receptive_fields(net, "a", "y"), "neither end of a -> y"),
         (lambda net: pictures.receptive_fields(net, "x", "a", neurons=[5]), "from 0 to 4"),
+        (lambda net: pictures.weight_matrix(net, "a", "y", parameter="w"), "is no module"),
+        (lambda _: pictures.activity({"h": np.ones((3, 2))}), r"is \[step, batch"),
         (lambda _: pictures.activity({}), "record=True"),
         (lambda _: pictures.activity({"h": np.ones((3, 2, 1))}, 2), "samples 0 to 1"),
         (lambda _: pictures.latents([[1, np.nan]]), "finite"),
