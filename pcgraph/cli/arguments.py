@@ -87,6 +87,17 @@ Words = Annotated[
 Numbers = Annotated[
     list[str] | None, option(DATA, "Read this column as numbers. Repeatable.", metavar="COLUMN")
 ]
+Time = Annotated[
+    list[str] | None, option(DATA, "A series' column of times. Repeatable.", metavar="COLUMN")
+]
+Sequences = Annotated[
+    list[str] | None,
+    option(DATA, "The column that tells sequences apart. Repeatable.", metavar="COLUMN"),
+]
+Dates = Annotated[
+    str | None, option(DATA, "day-first, month-first or year-first.", metavar="ORDER")
+]
+Horizon = Annotated[int | None, option(QUERIES, "How many frames ahead to forecast.")]
 Epochs = Annotated[int | None, option(TRAINING, "Overrides the file's epochs.")]
 Resume = Annotated[bool, option(TRAINING, "Go on with what this same command began.", "--resume")]
 Keep = Annotated[float | None, option(QUERIES, "The share of each input shown.")]

@@ -54,6 +54,9 @@ def run(
     ignore: arguments.Ignore = None,
     words: arguments.Words = None,
     numbers: arguments.Numbers = None,
+    time: arguments.Time = None,
+    sequence: arguments.Sequences = None,
+    dates: arguments.Dates = None,
     target: arguments.Target = None,
     items: arguments.Items = None,
     test_items: Annotated[int | None, option(DATA, "Test on a sample of N items.")] = None,
@@ -69,6 +72,7 @@ def run(
     keep: arguments.Keep = None,
     part: arguments.Part = None,
     noise: arguments.Noise = None,
+    horizon: arguments.Horizon = None,
     samples: Annotated[
         int | None, option(QUERIES, "Images that generate draws for each label.")
     ] = None,

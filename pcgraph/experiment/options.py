@@ -31,6 +31,9 @@ class RunOptions:
     ignore: Sequence[str] = ()
     words: Sequence[str] = ()
     numbers: Sequence[str] = ()
+    time: Sequence[str] = ()
+    sequence: Sequence[str] = ()
+    dates: str | None = None
     target: Literal["classes", "numbers"] | None = None
     items: int | None = None
     test_items: int | None = None
@@ -52,7 +55,7 @@ class RunOptions:
     products: str = "float32"
 
     def __post_init__(self) -> None:
-        for name in (*COLUMN_OPTIONS, "lesion"):
+        for name in (*COLUMN_OPTIONS, "time", "sequence", "lesion"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
         object.__setattr__(self, "pictures", picture_formats(self.pictures))
@@ -91,6 +94,12 @@ class RunOptions:
         return lists if self.label is None else {"label": self.label} | lists
 
     @property
+    def timing(self) -> dict[str, Any]:
+        """What the user said of a table's times, as keywords of `data.as_series`."""
+        given = {"time": list(self.time), "sequence": list(self.sequence), "dates": self.dates}
+        return {name: own for name, own in given.items() if own}
+
+    @property
     def engine(self) -> dict[str, Any]:
         """The keywords of a Network."""
         seed = {} if self.seed is None else {"seed": self.seed}
@@ -106,6 +115,8 @@ def mode_keywords(
     An option reaches the modes that have a default for it, or else all that take it. So beside a
     mode that always hides a part, `--keep` does not lower the accuracy of one that sees it all.
     """
+    for name in () if topology.delays else asked.timing:
+        raise UsageError(f"{flag(name)} has no effect: no edge of the network has a delay")
     modes = {name: mode_of(topology, name) for name in names}
     keywords: dict[str, dict[str, Any]] = {name: {"batch": asked.test_batch} for name in names}
     for key in (key for key in _OF_MODES if getattr(asked, key) is not None):

@@ -29,7 +29,8 @@ def record_of(items: Items, encoding: Encoding, options: RunOptions) -> TrainedI
         test=test.name if test and separate else None,
         label=options.label,
         seed=options.seed or 0,
-        columns={name: own for name, own in options.columns.items() if name != "label"},
+        columns={name: own for name, own in options.columns.items() if name != "label"}
+        | options.timing,
     )
     if test is None or isinstance(test, Series):  # a series is held out by time
         return record

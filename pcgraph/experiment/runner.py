@@ -17,7 +17,7 @@ from pcgraph.errors import PCGraphError, UsageError
 from pcgraph.experiment import provenance, splits
 from pcgraph.experiment.options import RunOptions, flag, mode_keywords
 from pcgraph.experiment.run_folder import RunFolder
-from pcgraph.experiment.series_items import saved_series, training_series
+from pcgraph.experiment.series_items import saved_series
 from pcgraph.language.lesions import cuts_of
 from pcgraph.learning.checkpoints import require_same_run
 from pcgraph.learning.history import Callback, Epoch
@@ -183,11 +183,7 @@ class Run:
 
     def _build(self) -> tuple[Network, list[str], Items]:
         options, topology = self.options, self._topology()
-        train, test = (
-            training_series(options, topology)
-            if topology.delays
-            else splits.training_data(options, labelled=topology.label is not None)
-        )
+        train, test = splits.data_for(options, topology)
         encoding = Encoding.fit(train, topology.groups.values(), options.target)
         topology = self._topology(encoding.shapes)
         modes = choose_modes(topology, options.asked_modes, encoding)

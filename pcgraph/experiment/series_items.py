@@ -28,7 +28,7 @@ def saved_series(
     """All of `test_data`, or else the last fifth of the data. No trained frame is scored."""
     whole, source = options.test_data, options.data
     if record is not None:
-        named = {"label": record.label} | record.columns | options.columns
+        named = {"label": record.label} | record.columns | options.columns | options.timing
         options = replace(options, **named)
         if whole is None and source is None:
             whole, source = record.test, record.source
@@ -49,4 +49,4 @@ def _read(source: Source, options: RunOptions, topology: Topology) -> Series:
     for name in (name for name in ("items", "test_items") if getattr(options, name) is not None):
         raise UsageError(f"{flag(name)} cannot sample a series, as each frame needs its past")
     shape = topology.groups[topology.input].shape if topology.input else None
-    return as_series(source, shape=shape, **options.columns)
+    return as_series(source, shape=shape, **options.columns, **options.timing)

@@ -11,9 +11,18 @@ from pcgraph.data.dataset import Rows, folded
 from pcgraph.data.splitting import sample_rows, take_alike
 from pcgraph.errors import DataError
 from pcgraph.experiment.options import RunOptions, Source, flag
+from pcgraph.experiment.series_items import training_series
 from pcgraph.modes import MODES
+from pcgraph.topology import Topology
 
 Columns = Mapping[str, Any]  # the keywords `label`, `ignore`, `words` and `numbers`
+
+
+def data_for(options: RunOptions, topology: Topology) -> tuple[Dataset, Dataset | None]:
+    """The training and the test part, read as this kind of network needs. Runs and sweeps agree."""
+    if topology.delays:
+        return training_series(options, topology)
+    return training_data(options, labelled=topology.label is not None)
 
 
 def training_data(options: RunOptions, labelled: bool) -> tuple[Dataset, Dataset | None]:

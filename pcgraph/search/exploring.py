@@ -108,6 +108,11 @@ def explore(
         raise UsageError("only a property that is given as text can be resumed")
     aim = Property(goal)
     asked = search_options(keywords, metrics.modes_of(aim.metrics))
+    for name in (name for name in asked.asked_modes if name in MODES and MODES[name].in_time):
+        raise UsageError(
+            f"explore's candidates have no delays, so none can answer {name}; "
+            "vary a file that has some, as in `pcgraph sweep temporal --over width=8,32`"
+        )
     space = Space(
         features=features,
         min_hidden=min_hidden,

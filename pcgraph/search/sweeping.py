@@ -12,7 +12,7 @@ from pcgraph import defaults, language
 from pcgraph.data import Encoding
 from pcgraph.data.statistics import Statistics
 from pcgraph.errors import PCGraphError, TopologyError, UsageError
-from pcgraph.experiment.splits import training_data
+from pcgraph.experiment.splits import data_for
 from pcgraph.modes import mode_of
 from pcgraph.search import metrics
 from pcgraph.search.axes import Axes, Range, Value, described, grid, listed, read_axes
@@ -61,7 +61,7 @@ def sweep(
         raise UsageError("a sweep trains a topology file, not a saved model")
     topology_at, corner = partial(_topology, source, asked.params), next(grid(axes))
     bare = topology_at(corner)
-    setup = TrialSetup(asked, threads, *training_data(asked, labelled=bare.label is not None))
+    setup = TrialSetup(asked, threads, *data_for(asked, bare))
     encoding = Encoding.fit(setup.train, bare.groups.values(), asked.target)
     setup.settle_modes(topology_at(corner, encoding.shapes), encoding)
     modes, has_classes = setup.asked.asked_modes, encoding.classes is not None

@@ -102,8 +102,8 @@ def _score(run: "Run", metrics: dict[str, float], baseline: dict[str, float]) ->
         run.outcomes[mode] = outcome
         metrics[f"{mode}.converged"] = sum(flags) / len(flags) if flags else 1.0
         metrics |= {f"{mode}.{name}": value for name, value in outcome.headline.items()}
-        per_group = outcome.metrics.get("per_group", {})
-        metrics |= {f"{mode}.per_group.{group}": value for group, value in per_group.items()}
+        for kind in ("per_group", "per_column"):
+            metrics |= {f"{mode}.{kind}.{k}": v for k, v in outcome.metrics.get(kind, {}).items()}
         baseline |= {f"{mode}.{k}": v for k, v in outcome.metrics.get("baseline", {}).items()}
 
 

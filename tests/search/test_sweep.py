@@ -241,3 +241,22 @@ def test_the_table_shows_the_defaults_that_follow_from_an_axis(pcg, options, sho
         assert f"train.{option}" in ending.out
         assert rows[0][f"train.{option}"] != rows[1][f"train.{option}"]
         assert float(best[f"train.{option}"] or 0) == ran.get(option, 0)
+
+
+def test_a_forecast_is_scored_on_frames_before_the_test_part(pcg):
+    levels = np.random.default_rng(0).normal(size=12).round(2)
+    rows = [f"01/{n:02}/2020,{level}" for n, level in enumerate(levels, 1)]
+    Path("s.csv").write_text("\n".join(["when,level", *rows]))
+    Path("t.pct").write_text("sensory x\nx -> x (delay=1)\n")
+    line = "sweep t.pct --data s.csv --over train.lr=0.001,0.1 --epochs 1 --workers 0 --json"
+    assert "--dates day-first" in pcg(line).err
+    points = pcg(f"{line} --dates day-first --time when --horizon 2 --out s").metrics
+    repeating = np.sqrt(np.mean((levels[8:10] - levels[6:8]) ** 2))
+    assert points[0]["baseline"]["forecast.rmse"] == pytest.approx(repeating, rel=1e-4)
+    best = min(points, key=lambda point: point["mean"]["forecast.rmse"])
+    assert best["best"]
+    again = pcg(f"{recorded_command('s/best.pct')} --json --out r").metrics
+    assert again["forecast"]["rmse"] == pytest.approx(best["mean"]["forecast.rmse"])
+    assert pcg("run r/model.safetensors --json").metrics["forecast"]["frames"] == 2
+    assert "no edge of the network has a delay" in pcg(f"{SWEEP} --dates day-first").err
+    assert "pcgraph sweep temporal" in pcg("explore forecast.rmse<1 --data s.csv").err
