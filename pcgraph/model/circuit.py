@@ -15,7 +15,7 @@ from pcgraph.errors import ModelFileError, UsageError, unknown
 from pcgraph.model.initial import initial_weights
 from pcgraph.model.lesions import Cut
 from pcgraph.model.parameters import Parameter, Watcher, validate
-from pcgraph.model.predictors import PREDICTORS, Matrix, Module, Normalised, Predictor
+from pcgraph.model.predictors import IN_THE_PLAN, PREDICTORS, Matrix, Module, Normalised, Predictor
 from pcgraph.model.predictors.torch_sparse import require_torch_sparse
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.runners import Plans, can_round
@@ -84,7 +84,8 @@ class Circuit(torch.nn.Module):
         made: dict[Edge, Predictor] = {}
         for edge in (edge for edge in topology.edges if edge not in lenders):
             kind = choices[edge].kind
-            maker = partial(Module, seed=self.seed) if edge.is_module else PREDICTORS[kind]
+            module = IN_THE_PLAN.get(edge.connect, Module)
+            maker = partial(module, seed=self.seed) if edge.is_module else PREDICTORS[kind]
             made[edge] = predictor = maker(edge, topology).to(self.like)
             if isinstance(predictor, Matrix):
                 predictor.connect(self._pattern(predictor, masks[edge]))

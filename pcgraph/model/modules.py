@@ -68,13 +68,6 @@ class BatchNorm(nn.BatchNorm2d):
         return images.permute(0, 2, 3, 1).reshape(x.shape)
 
 
-class LayerNorm(nn.LayerNorm):
-    """It has no gain and no shift: the weights that follow, and the bias, can learn those."""
-
-    def __init__(self, sources: list[Shape], target: Shape) -> None:
-        super().__init__(target[-1], elementwise_affine=False)
-
-
 MODULES = {
     "embedding": Embedding,
     "pointwise": Pointwise,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pcgraph.plan import images, matrices
+from pcgraph.plan import images, matrices, sequences
 
 
 class Extent(NamedTuple):
@@ -147,6 +147,18 @@ PICK = Op("pick", Kind.OTHER, lambda _, __, winners: winners,
     images.pick, lambda how: _images(how.fine, how.coarse))
 SPREAD = Op("spread", Kind.OTHER, lambda how, *_: each(math.prod(how.fine)),
     images.spread, lambda how: _images(how.coarse, how.coarse))
+
+ROW_PRODUCT = Op("row_product", Kind.OTHER, lambda how, *_: each(how.sizes[0]),
+    sequences.row_product, lambda how: [shared(math.prod(how.shape)), each(how.sizes[1])])
+ROW_OUTER = Op("row_outer", Kind.OTHER, lambda how, *_: shared(math.prod(how.shape)),
+    sequences.row_outer, lambda how: [each(size) for size in how.sizes])
+# A `back` takes the operand and the derivative by the result, and gives that by the operand.
+NORMALISE = Op("normalise", Kind.OTHER, lambda _, x: x, sequences.normalise)
+NORMALISE_BACK = Op("normalise_back", Kind.OTHER, lambda _, x, __: x, sequences.normalise_back)
+ATTEND = Op("attend", Kind.OTHER, lambda how, _: each(how.size),
+    sequences.attend, lambda how: [each(3 * how.size)])
+ATTEND_BACK = Op("attend_back", Kind.OTHER, lambda _, x, __: x,
+    sequences.attend_back, lambda how: [each(3 * how.size), each(how.size)])
 
 CALL = Op("call", Kind.OTHER, lambda how, *_: how.result, lambda how, *args: how.function(*args))
 # A call that gives any Python object. Only calls read it, and each stage makes its own.

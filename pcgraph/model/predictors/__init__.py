@@ -8,6 +8,7 @@ from pcgraph.model.predictors.module import Module
 from pcgraph.model.predictors.normalised import Normalised
 from pcgraph.model.predictors.plugin import Plugin
 from pcgraph.model.predictors.predictor import Predictor
+from pcgraph.model.predictors.sequences import IN_THE_PLAN
 from pcgraph.model.predictors.sparse import Sparse
 from pcgraph.model.predictors.tied import Tied
 from pcgraph.model.predictors.torch_sparse import TorchSparse
@@ -22,4 +23,4 @@ PREDICTORS: dict[str, type[Predictor]] = {
     "own": Plugin,
 }
 
-__all__ = ["PREDICTORS", "Matrix", "Module", "Normalised", "Predictor"]
+__all__ = ["IN_THE_PLAN", "PREDICTORS", "Matrix", "Module", "Normalised", "Predictor"]

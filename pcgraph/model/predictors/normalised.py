@@ -9,9 +9,10 @@ from typing import Self
 from torch import Tensor
 
 from pcgraph.model.module_calls import ModuleCalls
-from pcgraph.model.modules import BatchNorm, LayerNorm
+from pcgraph.model.modules import BatchNorm
 from pcgraph.model.predictors.predictor import Draws, Nodes, Predictor
-from pcgraph.plan.nodes import Node, Value, broadcast, if_less, is_zero, sample_weight
+from pcgraph.plan import ops
+from pcgraph.plan.nodes import Node, Value, broadcast, if_less, is_zero, node_for, sample_weight
 from pcgraph.topology import Topology
 
 
@@ -28,11 +29,9 @@ class Normalised(Predictor):
         self.inner, self.draws = core, core.draws or edge.dropout > 0
         vars(self)["_used"] = core  # or in a plan, a variant of it, which is no submodule
         self._masks: tuple[Value, ...] = (1.0,) * len(self.sources)
-        self._before: list[ModuleCalls] = []
+        # The length of each source's rows, if they are normalised.
+        self._rows = [g.known_shape[-1] for g in self.sources if edge.norm == "layer"]
         self._after: ModuleCalls | None = None
-        if edge.norm == "layer":
-            shapes = (group.known_shape for group in self.sources)
-            self._before = [ModuleCalls.build(LayerNorm, edge, [s, s], 0) for s in shapes]
         if edge.norm == "batch":
             self._after = ModuleCalls.build(BatchNorm, edge, [self.target.known_shape] * 2, 0)
             self.norm = self._after.module
@@ -49,8 +48,8 @@ class Normalised(Predictor):
     def _read(self, activities: tuple[Value, ...]) -> Nodes:
         """What the core is given."""
         rows = [broadcast(f, group.size) for f, group in zip(activities, self.sources, strict=True)]
-        for number, norm in enumerate(self._before):
-            rows[number] = norm.predict((), (rows[number],))
+        for number, length in enumerate(self._rows):
+            rows[number] = node_for(ops.NORMALISE, rows[number], detail=length)
         return tuple(broadcast(f * m, f.size) for f, m in zip(rows, self._masks, strict=True))
 
     def _around(self) -> Predictor:
@@ -81,10 +80,12 @@ class Normalised(Predictor):
         (error,) = self._through_batch_norm(weights, activities, dE_dmu, slice(-1, None))
         own, read = self._split(weights)[0], self._read(activities)
         by_read = self._around().by_activity(own, read, error, source) * self._masks[source]
-        if not self._before:
+        if not self._rows:
             return by_read
         f = activities[source]
-        return self._before[source].gradients((), (f,), broadcast(by_read, f.size), slice(1))[0]
+        return node_for(
+            ops.NORMALISE_BACK, f, broadcast(by_read, f.size), detail=self._rows[source]
+        )
 
     def by_weight(self, weights: Nodes, activities: Nodes, dE_dmu: Node, weight: int) -> Value:
         *by_norm, error = self._through_batch_norm(weights, activities, dE_dmu, slice(None))
@@ -99,7 +100,6 @@ class Normalised(Predictor):
         return self._variant(
             _used=self._used.in_training(draws),
             _masks=tuple(draws.mask(self.edge, group) for group in self.sources),
-            _before=[replace(norm, training=True) for norm in self._before],
             _after=self._after and replace(self._after, training=True),
         )
 

@@ -1,6 +1,7 @@
 """The kernel calls that compute each kind of node."""
 
 from collections.abc import Callable, Sequence
+from math import gcd
 from typing import Any
 
 from pcgraph.plan import ops
@@ -18,6 +19,7 @@ from pcgraph.plan.runners.processor import Processor
 _DEPTH = 256
 # Less work than this (multiplications, or numbers of a shared array) is not worth splitting.
 _SMALLEST_SPLIT_PRODUCT, _SMALLEST_SPLIT_ARRAY = 1 << 20, 1 << 11
+_SMALLEST_SPLIT_PANEL = 1 << 16  # in numbers, for a formula on fewer panels than threads
 _CACHE_BYTES = 2 << 20
 
 
@@ -30,7 +32,7 @@ def by_panel(buffer: Buffer, offset: int = 0) -> Operand:
     return Operand(buffer, offset, buffer.panel_stride)
 
 
-def _in_panel(buffer: Buffer, panel: int, offset: int = 0, stride: int = 0) -> Operand:
+def in_panel(buffer: Buffer, panel: int, offset: int = 0, stride: int = 0) -> Operand:
     return Operand(buffer, panel * buffer.panel_stride + offset, stride)
 
 
@@ -67,7 +69,7 @@ class Calls:
         rows, _, stride = self._layout(node)
         return _parts(rows * stride, self.width) if node.batched else rows * stride
 
-    def _split(self, total: int, multiple: int, *, worthwhile: bool = True) -> tuple[int, int]:
+    def split(self, total: int, multiple: int, *, worthwhile: bool = True) -> tuple[int, int]:
         """The number of tasks, and the part of `total` that each gets."""
         part = _parts(total, multiple * (self.threads if worthwhile else 1)) * multiple or 1
         return _parts(total, part), part
@@ -77,9 +79,21 @@ class Calls:
         sources = [self.buffers[value] for value in fused.inputs]
         if formula.batched:
             code = elementwise.over_panels(self.lanes, formula, self.width)
-            self.tape.add(code, self.panels, map(by_panel, targets), map(by_panel, sources), [size])
+            reduces = any(op.kind is ops.Kind.REDUCTION for _, op in formula.outputs)
+            idle = self.panels < self.threads and size * self.width >= _SMALLEST_SPLIT_PANEL
+            if reduces or not idle or (tasks := gcd(size, self.threads)) <= self.panels:
+                operands = map(by_panel, targets), map(by_panel, sources)
+                self.tape.add(code, self.panels, *operands, [size])
+                return
+            part = size // tasks
+            strides = {Varies.BOTH: part * self.row, Varies.NEURON: part * BYTES}
+            for panel in range(self.panels):
+                inputs = zip(sources, formula.inputs, strict=True)
+                reads = [in_panel(each, panel, 0, strides.get(how, 0)) for each, how in inputs]
+                writes = [in_panel(each, panel, 0, part * self.row) for each in targets]
+                self.tape.add(code, tasks, writes, reads, [part])
             return
-        tasks, part = self._split(size, 16, worthwhile=size >= _SMALLEST_SPLIT_ARRAY)
+        tasks, part = self.split(size, 16, worthwhile=size >= _SMALLEST_SPLIT_ARRAY)
         writes = [Operand(buffer, 0, part * BYTES) for buffer in targets]
         reads = [
             Operand(buffer, 0, 0 if varies is Varies.NOTHING else part * BYTES)
@@ -116,7 +130,7 @@ class Calls:
         first = terms.start * (1 if axis else stride) * BYTES if terms else 0
         write, read = by_panel(target), by_panel(source, first)
         if not node.batched:
-            tasks, part = self._split(rows, 2)
+            tasks, part = self.split(rows, 2)
             write = Operand(target, 0, part // (2 - axis) * target_row)
             read, advance = Operand(source, first, part * stride * BYTES, contained=not first), part
         shape = [rows, part, advance, columns, stride * BYTES, target_row]
@@ -167,10 +181,10 @@ class Calls:
             operands = [by_panel(target, in_c)], [Operand(matrix, in_a), by_panel(x, in_b)]
             self.tape.add(code, self.panels, *operands, [len(rows), len(rows), 0, *rest])
             return
-        tasks, part = self._split(len(rows), 1)
+        tasks, part = self.split(len(rows), 1)
         a = Operand(matrix, in_a, part * a_row, contained=not (transposed or rows.start))
         for panel in range(self.panels):
-            c, b = _in_panel(target, panel, in_c, part * self.row), _in_panel(x, panel, in_b)
+            c, b = in_panel(target, panel, in_c, part * self.row), in_panel(x, panel, in_b)
             self.tape.add(code, tasks, [c], [a, b], [len(rows), part, part, *rest])
 
     def _by_rows(self, weights: int, *, wanted: bool = False) -> bool:
@@ -205,7 +219,7 @@ class Calls:
     ) -> None:
         rows, columns = node.detail
         paired = nodes_in(node.args)[0].op is ops.BFLOAT16
-        tasks, part = self._split(rows, 1, worthwhile=node.size >= _SMALLEST_SPLIT_ARRAY)
+        tasks, part = self.split(rows, 1, worthwhile=node.size >= _SMALLEST_SPLIT_ARRAY)
         a = Operand(factors[0], offsets[0], part * strides[0], contained=False)
         widest = self.processor.widest_panel
         unmasked = 0 if self.processor.has_mask_registers else columns // widest * widest
@@ -231,21 +245,21 @@ class Calls:
             reads = [Operand(values), by_panel(x), *indices]
             self.tape.add(code, self.panels, [by_panel(target)], reads, [*sizes, node.size, 0])
             return
-        tasks, part = self._split(node.size, 1)
+        tasks, part = self.split(node.size, 1)
         for panel in range(self.panels):
-            reads = [Operand(values), _in_panel(x, panel), *indices]
-            self.tape.add(code, tasks, [_in_panel(target, panel)], reads, [*sizes, part, part])
+            reads = [Operand(values), in_panel(x, panel), *indices]
+            self.tape.add(code, tasks, [in_panel(target, panel)], reads, [*sizes, part, part])
 
     def sparse_outer(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
         indices, sizes, distant = self._structure(node.detail)
-        tasks, part = self._split(node.detail.shape[0], 1)
+        tasks, part = self.split(node.detail.shape[0], 1)
         for panel in range(self.panels):
             code = sparse.outer(self.lanes, self.width, distant=distant, accumulate=panel > 0)
-            reads = [_in_panel(left, panel), _in_panel(right, panel), *indices]
+            reads = [in_panel(left, panel), in_panel(right, panel), *indices]
             self.tape.add(code, tasks, [Operand(target)], reads, [*sizes, part, part])
 
     def take(self, node: Node, target: Buffer, source: Buffer) -> None:
-        tasks, part = self._split(node.size, 16)
+        tasks, part = self.split(node.size, 16)
         reads = [Operand(source), Operand(Buffer(node.detail.detach()))]
         self.tape.add(
             sparse.take(self.lanes), tasks, [Operand(target)], reads, [node.size, part, part]

@@ -29,7 +29,7 @@ def _split_exp(x: Register) -> tuple[Register, Register]:
     return Register(kernel, builder.bitcast(exponent, kernel.vector)), series
 
 
-def _exp(x: Register) -> Register:
+def exp(x: Register) -> Register:
     scale, series = _split_exp(x)
     return scale * series + scale
 
@@ -62,7 +62,7 @@ def _erf(x: Register) -> Register:
     series = t * 1.061405429
     for coefficient in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
         series = (series + coefficient) * t
-    return x.kernel.intrinsic("copysign", 1.0 - series * _exp(0.0 - x * x), x)
+    return x.kernel.intrinsic("copysign", 1.0 - series * exp(0.0 - x * x), x)
 
 
 FORMS: dict[ops.Op, Callable[..., Register]] = {
@@ -74,7 +74,7 @@ FORMS: dict[ops.Op, Callable[..., Register]] = {
     ops.MINIMUM: Register.at_most,
     ops.ABSOLUTE: lambda x: x.kernel.intrinsic("fabs", x),
     ops.SQRT: lambda x: x.kernel.intrinsic("sqrt", x),
-    ops.EXP: _exp,
+    ops.EXP: exp,
     ops.LOG: _log,
     ops.TANH: _tanh,
     ops.ERF: _erf,

@@ -11,7 +11,7 @@ from pcgraph.plan import ops
 from pcgraph.plan.fusion import Pass, fuse, in_phases
 from pcgraph.plan.nodes import Node, nodes_in
 from pcgraph.plan.program import Stage
-from pcgraph.plan.runners.native import convolution, elementwise
+from pcgraph.plan.runners.native import convolution, elementwise, sequences
 from pcgraph.plan.runners.native.assembler import BYTES
 from pcgraph.plan.runners.native.buffers import Buffers, aligned
 from pcgraph.plan.runners.native.calls import FORMS, Calls
@@ -19,7 +19,7 @@ from pcgraph.plan.runners.native.tape import Tape
 from pcgraph.plan.runners.processor import Processor
 
 _CACHED_PANEL_BYTES = 640 << 10
-_FORMS = FORMS | convolution.FORMS
+_FORMS = FORMS | convolution.FORMS | sequences.FORMS
 
 
 def _panel_width(stages: list[Stage], batch: int, threads: int, processor: Processor) -> int:
@@ -75,6 +75,7 @@ class NativeRunner:
         # PyTorch does the operations on images that panels do not suit. What only such operations
         # read stays in its tensors.
         self._in_torch = convolution.left_to_torch(nodes, self._buffers, self._threads)
+        self._in_torch |= sequences.left_to_torch(nodes, self._buffers)
         self._in_panels = {arg for n in nodes if n not in self._in_torch for arg in n.args}
         self._in_panels.update(*(stage.results for stage in stages))
         needs = [stage.needs for stage in stages]

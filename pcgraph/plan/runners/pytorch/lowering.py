@@ -27,7 +27,7 @@ from pcgraph.plan.runners.pytorch.calls import Call, Memory, Target, constant, c
 
 _SCALAR = ops.shared(1)
 _NO_ARRAY = ops.shared(0)  # the extent of a result that is not an array of the network's type
-_UNTRACEABLE = ops.CALL, ops.OBJECT, ops.SPARSE_PRODUCT, ops.SPARSE_OUTER
+_UNTRACEABLE = ops.CALL, ops.OBJECT, ops.SPARSE_PRODUCT, ops.SPARSE_OUTER, ops.ATTEND_BACK
 _TAKE_A_BIAS = matrices.by_onednn, functional.linear
 _JOINED: dict[Any, Any] = {torch.mul: torch.addcmul, torch.div: torch.addcdiv}
 # A factor is carried only within this ratio of 1, so that a product of two still fits float32.
