@@ -28,6 +28,13 @@ def training_flops(job: Spec) -> int:
         layers = enumerate(pairwise([3, *job["channels"]]))
         image, *inner = (9 * a * b * (32 >> n) ** 2 for n, (a, b) in layers)
         return 2 * job["batch"] * (2 * image + (2 + 2 * steps) * sum(inner))
+    if job["kind"] == "transformer":  # on states, an error takes a step for each edge of its way
+        width, count = job["width"], 2 * job["vocabulary"] * job["width"]
+        attention = 4 * width * width + width * job["context"]  # a causal one needs half its scores
+        block = [width * job["hidden"]] * 2 + [attention]
+        for hops, products in enumerate([job["vocabulary"] * width, *block * job["depth"]]):
+            count += 2 * products * (1 + max(steps - hops, 0))
+        return 2 * job["batch"] * job["context"] * count
     first, *others = pairs = list(pairwise([784, *job["hidden"], 10]))
     weights = sum(a * b for a, b in pairs)
     if job["rule"] == "cpc":  # the weights move, so each step predicts anew and takes a gradient

@@ -24,6 +24,12 @@ VGG = {
     "kind": "vgg", "channels": [128, 256, 512, 512], "rule": "il", "steps": 12, "step_size": 0.02,
     "lr": 1e-4, "batch": 128,
 }  # fmt: skip
+# The sizes and settings of FabricPC's examples/transformer_v2_demo.py.
+TRANSFORMER = {
+    "kind": "transformer", "depth": 2, "width": 64, "heads": 8, "hidden": 256, "context": 128,
+    "vocabulary": 65, "rule": "il", "steps": 12, "step_size": 0.0175, "lr": 1.2e-4, "init": 0.015,
+    "batch": 16, "batches": 10,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,14 @@ def images(job: Job) -> tuple[np.ndarray, np.ndarray]:
     return 2 * x.repeat(3, axis=3) - 1, y
 
 
+def windows(job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """One batch of tokens that follow Zipf's law, and the token after each."""
+    tokens = np.random.default_rng(0).zipf(1.5, (job.batch, job.context + 1)) % job.vocabulary
+    return tokens[:, :-1].astype(np.int32), tokens[:, 1:].astype(np.int32)
+
+
 def cross_entropy(probabilities: Any, labels: np.ndarray) -> float:
-    return float(-np.log((np.asarray(probabilities) * labels).sum(1)).mean())
+    return float(-np.log((np.asarray(probabilities) * labels).sum(-1)).mean())
 
 
 def score(outputs: Any, classes: np.ndarray) -> Figures:

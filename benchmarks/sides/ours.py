@@ -93,14 +93,40 @@ def vgg(job: Job) -> Figures:
         {names[-1]} -> y
         error forward of y (loss=cross_entropy)
     """
-    x, y = harness.images(job)
+    return _on_one_batch(job, text, *harness.images(job))
 
+
+def _on_one_batch(job: Job, text: str, x: np.ndarray, y: np.ndarray) -> Figures:
     def loss(net: Network) -> float:
         guesses = net.infer({"x": x}, steps=0, read=["y"]).prediction("y")
         return harness.cross_entropy(guesses.cpu(), y)
 
     net, figures = _timed_training(job, text, [(x, y)] * job.batches)
     return figures | {"loss_fall": loss(network(job, text)) - loss(net)}
+
+
+def transformer(job: Job) -> Figures:
+    """FabricPC's blocks, of three errors each. Its positions are rotary, and these are learned."""
+    rows, wide = f"[{job.context}, {job.width}]", f"[{job.context}, {job.hidden}]"
+    text = f"""
+        sensory x[{job.context}, {job.vocabulary}], y[{job.context}, {job.vocabulary}]
+        neurons out0{rows} (activation=identity)
+        x -> out0 (connect=embedding, init=1)
+        out{job.depth} -> y (connect=pointwise, init={job.width**-0.5})
+        error forward of y (loss=cross_entropy)
+    """
+    for n in range(1, job.depth + 1):
+        text += f"""
+            neurons read{n}{rows}, wide{n}{wide}, out{n}{rows} (activation=identity)
+            out{n - 1} -> read{n} (connect=attention, heads={job.heads}, causal=true,
+                norm=layer, init={job.init})
+            read{n} -> wide{n} (connect=pointwise, norm=layer, init={job.init})
+            wide{n} -> out{n} (connect=pointwise, init={job.init})
+            residual out{n - 1} -> read{n} -> out{n}
+            error forward of wide{n} (activation=gelu)
+        """
+    x, y = np.eye(job.vocabulary, dtype=np.float32)[np.array(harness.windows(job))]
+    return _on_one_batch(job, text, x, y)
 
 
 def launch(job: Job) -> Figures:
@@ -187,6 +213,7 @@ if __name__ == "__main__":
     harness.serve(
         chain,
         vgg,
+        transformer,
         assembly,
         launch,
         query,

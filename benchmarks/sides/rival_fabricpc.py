@@ -13,12 +13,18 @@ import numpy as np
 import optax
 from fabricpc import initialize_params, setup_jax
 from fabricpc.core.activations import ReLUActivation, TanhActivation
-from fabricpc.core.inference import InferenceSchedule, InferenceSGD, run_inference
+from fabricpc.core.inference import (
+    InferenceSchedule,
+    InferenceSGD,
+    InferenceSGDNormClip,
+    run_inference,
+)
 from fabricpc.core.initializers import XavierInitializer, ZerosInitializer
 from fabricpc.core.topology import Edge
 from fabricpc.core.types import NodeParams
 from fabricpc.graph_assembly import TaskMap, graph
 from fabricpc.graph_initialization import GlobalStateInit, initialize_graph_state
+from fabricpc.models import create_deep_transformer
 from fabricpc.nodes import IdentityNode, Linear
 from fabricpc.nodes.base import NodeBase, SlotSpec
 from fabricpc.training import make_train_step, pc_weight_gradients
@@ -139,6 +145,31 @@ def assembly(job: Job) -> Figures:
     return _timed_training(job, lambda job: _assembly(job, _solver(job)), relaxing)
 
 
+def transformer(job: Job) -> Figures:
+    """Its own model and solver, as its example builds them."""
+    solver = InferenceSGDNormClip(job.step_size, 1 if job.unrolled else job.steps, max_norm=5.0)
+    sizes = job.depth, job.width, job.heads, job.hidden, job.context, job.vocabulary
+    structure = create_deep_transformer(
+        *sizes,
+        InferenceSchedule(*[solver] * job.steps) if job.unrolled else solver,
+        {"type": "normal", "std": job.init},
+    )
+    trainer, (x, y) = (
+        _Trainer(job, structure, optax.adam(job.lr)),
+        map(jnp.asarray, harness.windows(job)),
+    )
+
+    @jax.jit
+    def guesses(params: Any) -> Any:
+        state = initialize_graph_state(structure, job.batch, KEY, {"input_ids": x}, params=params)
+        return state.nodes["logits"].z_mu
+
+    truth = np.eye(job.vocabulary)[y]
+    before = harness.cross_entropy(guesses(trainer.params), truth)
+    figures = harness.timed(lambda: jax.block_until_ready(trainer.step(x, y)), [()] * job.batches)
+    return figures | {"loss_fall": before - harness.cross_entropy(guesses(trainer.params), truth)}
+
+
 def launch(job: Job) -> Figures:
     optimizer = jax_tools.prepare_launch(job)
     trainer = _Trainer(job, _chain(job), optimizer)
@@ -170,4 +201,4 @@ def query(job: Job) -> Figures:
 
 
 if __name__ == "__main__":
-    harness.serve(chain, assembly, launch, query)
+    harness.serve(chain, assembly, transformer, launch, query)

@@ -6,14 +6,24 @@ from statistics import geometric_mean
 
 from benchmarks import floor, rivals
 from benchmarks.bench import Bench, Spec, cores
-from benchmarks.jobs import ASSEMBLY, CHAIN, FABRICPC, PCX, UNROLLED, VGG, ours, prepare
+from benchmarks.jobs import (
+    ASSEMBLY,
+    CHAIN,
+    FABRICPC,
+    PCX,
+    TRANSFORMER,
+    UNROLLED,
+    VGG,
+    ours,
+    prepare,
+)
 from benchmarks.sides.harness import Figures
 from benchmarks.sides.problem import Problem
 from benchmarks.table import Table
 
 _BOTH = [FABRICPC | UNROLLED, PCX | UNROLLED]
 # The job, the rivals that can run it with the faster on a CPU first, and the accuracy that shows
-# learning. w7 is too slow for that, so it repeats one batch, and its loss there must fall.
+# learning. w7 and w9 are too slow for that, so they repeat one batch, whose loss must fall.
 TRAINING = {
     "w1": (CHAIN, _BOTH, 80),
     "w2": (CHAIN | {"hidden": [512] * 2, "steps": 20, "batch": 250, "batches": 50}, _BOTH, 70),
@@ -26,6 +36,7 @@ TRAINING = {
     "w5": (ASSEMBLY, [FABRICPC], 40),
     "w7": (VGG, [PCX | UNROLLED], None),
     "w8": (CHAIN | {"hidden": [4096] * 3, "steps": 20, "batch": 1000, "lr": 1e-4}, _BOTH, 25),
+    "w9": (TRANSFORMER, [FABRICPC], None),
 }
 _LEAST_FALL = 1e-3  # of the cross-entropy
 # The step size, and the rivals that may be the faster.
@@ -98,7 +109,7 @@ def peers(bench: Bench) -> Iterator[Table]:
         row = {"job": name, "best rival": best, **{f"{s} ms": ms[s] for s in ms}, **gains}
         row |= {"GFLOP/s": gflops, "floor ms": (least := flops / gflops / 1e6)}
         speed.rows.append(row | {f"{s} % of floor": 100 * least / ms[s] for s in list(ms)[:2]})
-        if not slow:
+        if not slow and job["kind"] != "transformer":
             counted.append(gains)
         columns = {"MB": "peak_mb", "accuracy": "accuracy", "energy": "energy"}
         columns["fall of loss"] = "loss_fall"
