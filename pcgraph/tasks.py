@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from pcgraph.data import Encoding
 from pcgraph.errors import UsageError
 from pcgraph.language.lesions import cuts_of
 from pcgraph.model.circuit import Circuit
+from pcgraph.modes import text
 from pcgraph.modes.classify import read_label
 from pcgraph.modes.complete import Complete
 from pcgraph.modes.denoise import Denoise
@@ -81,8 +83,16 @@ class Tasks(Circuit):
         return _like(x, query.units.decode(query.label, read_label(query, x, known)))
 
     def generate(self, labels: Any, **settings: Any) -> Any:
-        """The input that the network predicts from each label, or `samples` draws for each."""
+        """The input that the network predicts from each label, or `samples` draws for each.
+
+        After training on a text: the prompt, with `length` more characters. A list of prompts,
+        or `samples`, gives a list.
+        """
         query = self.query("generate", **settings)
+        if self.encoding and self.encoding.text:
+            alone = not isinstance(labels, list | tuple)
+            texts = text.continued(query, [labels] if alone else labels)
+            return texts[0] if alone and query.task["samples"] is None else texts
         return _like(labels, query.decode(query.input, generated(query, labels)))
 
     def complete(self, x: Any, known: Any = None, labels: Any = None, **settings: Any) -> Any:
@@ -129,6 +139,11 @@ class Tasks(Circuit):
         **given: Any,
     ) -> QuerySettings:
         modes.require(self.topology, name, self.encoding)
+        if name == "generate" and self.encoding and self.encoding.text:
+            task = text.sampling(self.topology, self.encoding.text[1], self.seed, given)
+            others = {key: value for key, value in given.items() if key not in task}
+            relaxing = self._resolve("predict", batch, watch, record, **others)
+            return replace(relaxing, task={**relaxing.task, **task})
         mode = modes.mode_of(self.topology, name)
         settings, if_missing = defaults.mode_settings(self.topology, name, **given), {}
         for key in (given.keys() & TASK_KEYS).difference(mode.options):

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 
 from pcgraph import defaults
-from pcgraph.data import Dataset, Encoding, Series, Stream, as_series, as_source
+from pcgraph.data import Dataset, Encoding, Series, Stream, Text, as_series, as_source
 from pcgraph.data.provenance import TrainedItems
 from pcgraph.data.statistics import Statistics
+from pcgraph.data.text import as_text
 from pcgraph.distributed import Peers
 from pcgraph.errors import UsageError
 from pcgraph.learning.augmentation import augmented, image_grids
-from pcgraph.learning.batching import Batches
+from pcgraph.learning.batching import Batches, Windows
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
 from pcgraph.learning.hiding import hide
 from pcgraph.learning.history import Callback, Epoch, EpochFunction
@@ -30,6 +31,7 @@ from pcgraph.learning.torch_optimizer import take_torch_optimizer
 from pcgraph.model.clamps import read_clamps
 from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
+from pcgraph.modes.next_character import RunningScore
 from pcgraph.network import Network
 from pcgraph.solvers.past import Past
 from pcgraph.solvers.recording import Record, recorded_names
@@ -102,6 +104,8 @@ class Trainer(Learner):
             batches = Batches(source, encoding, self.settings.batch, self.net.like)
             if isinstance(source, Series) and self.net.topology.delays:
                 batches = Lanes(source, encoding, self.settings.batch, self.net)
+            if isinstance(source, Text):
+                batches = Windows(source, encoding, self.settings.batch)
             epochs = self.settings.epochs or 0
             self.begin(epochs * batches.count)
             checkpoints = None
@@ -135,6 +139,9 @@ class Trainer(Learner):
 
     def _source(self, data: Any) -> Dataset | Stream:
         topology = self.net.topology
+        embeds = any(edge.connect == "embedding" for edge in topology.edges)
+        if embeds and isinstance(data, str | os.PathLike):
+            data = as_text(data)
         if not topology.delays:
             return as_source(data)
         return as_series(
@@ -276,8 +283,11 @@ class Trainer(Learner):
         tally = Tally(self.net, self.net.encoding, epoch, self.peers)
         stride, past = -(-batches.count // _MEASURED_BATCHES), batches.past
         read = past.groups if past else ()
+        score = RunningScore(self.net.query("predict")) if isinstance(batches, Windows) else None
         for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
             traced = trace and index == batches.count // 2
+            if score and index % stride == 0:  # which also refuses a network that peeks
+                epoch.perplexity = score.add(values)
             result = self.step(values, known=known or None, trace=traced, read=read, past=past)
             if past:
                 past.add(result)

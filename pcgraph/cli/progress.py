@@ -92,5 +92,6 @@ class ProgressBar(Callback):
 
     def _figures(self, epoch: Epoch) -> str:
         accuracy = "" if epoch.accuracy is None else f"  accuracy {epoch.accuracy:.1%}"
+        accuracy += "" if epoch.perplexity is None else f"  perplexity {epoch.perplexity:.3g}"
         width = len(str(self._epochs))
         return f"epoch {epoch.number:{width}}/{self._epochs}  energy {epoch.energy:<9.4g}{accuracy}"

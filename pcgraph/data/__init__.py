@@ -10,6 +10,7 @@ from pcgraph.data.series import Series
 from pcgraph.data.sources import SAMPLE, load, read
 from pcgraph.data.splitting import split
 from pcgraph.data.stream import Stream, as_source
+from pcgraph.data.text import Text, read_text
 
 __all__ = [
     "SAMPLE",
@@ -19,11 +20,13 @@ __all__ = [
     "Encoding",
     "Series",
     "Stream",
+    "Text",
     "as_dataset",
     "as_series",
     "as_source",
     "load",
     "read",
+    "read_text",
     "split",
     "write_predictions",
 ]

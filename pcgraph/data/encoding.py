@@ -14,6 +14,7 @@ from pcgraph.data.codecs import ClassCodec, Codec, NumberCodec, codec_from_dict,
 from pcgraph.data.dataset import NUMBERS, Column, Dataset, Rows, listed
 from pcgraph.data.matching import Layout, assign_fields, find_fields
 from pcgraph.data.stream import Stream
+from pcgraph.data.text import Text, TextCodec, fit_text
 from pcgraph.errors import DataError, ModelFileError, unknown
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ class Encoding:
     `label`.
     """
 
-    def __init__(self, codecs: Mapping[str, Codec], label: str | None, layout: Layout) -> None:
-        self.codecs = dict(codecs)
+    def __init__(self, codecs: Mapping[str, Any], label: str | None, layout: Layout) -> None:
+        self.codecs: dict[str, Codec] = dict(codecs)
         self.layout = layout
         self.label = label
         self.input = next((name for name in codecs if name != label), None)
@@ -58,6 +59,9 @@ class Encoding:
         if target not in (None, "classes", "numbers"):
             raise DataError(unknown("target", str(target), ("classes", "numbers")))
         sensory = [group for group in groups if group.sensory]
+        if isinstance(train, Text):
+            windows = fit_text(train, sensory)
+            return cls(windows, [*windows][-1], Layout.of(train))
         example, fields = train.summary if isinstance(train, Stream) else (train, train.fields)
         assigned, label = assign_fields(example, sensory)
         _report_guesses(example, {name for names in assigned.values() for name in names})
@@ -85,6 +89,12 @@ class Encoding:
         """The class of each label neuron as the user wrote it; None for regression or no label."""
         codec = self.codecs.get(self.label or "")
         return codec.classes.names if isinstance(codec, ClassCodec) else None
+
+    @property
+    def text(self) -> list[TextCodec]:
+        """The codecs of the input and of the label if the data is a text, and else none."""
+        codecs: Iterable[object] = self.codecs.values()
+        return [codec for codec in codecs if isinstance(codec, TextCodec)]
 
     def image_shape(self, group: str) -> tuple[int, ...] | None:
         """(height, width) or (height, width, 3) if `group` holds images, else None."""
@@ -205,7 +215,10 @@ class Encoding:
     def from_json(cls, text: str) -> "Encoding":
         try:
             saved = json.loads(text)
-            codecs = {name: codec_from_dict(codec) for name, codec in saved["groups"].items()}
+            codecs = {
+                name: (TextCodec.from_dict if "vocabulary" in codec else codec_from_dict)(codec)
+                for name, codec in saved["groups"].items()
+            }
             return cls(codecs, saved["label"], Layout(**saved["layout"]))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ModelFileError(f"the saved scaling cannot be read: {error!r}") from None
@@ -234,6 +247,8 @@ class Encoding:
         return gathered[group]
 
     def _find(self, dataset: Dataset, group: str) -> list[str] | None:
+        if self.text:
+            return list(dataset.fields)
         trained = {name: codec.fields for name, codec in self.codecs.items()}
         return find_fields(dataset, group, trained, self.label, self.layout)
 

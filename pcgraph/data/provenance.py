@@ -9,6 +9,7 @@ import numpy as np
 
 from pcgraph.data.dataset import INPUT, Dataset, is_numeric
 from pcgraph.data.encoding import Encoding
+from pcgraph.data.text import PASSAGE, Text
 
 LABEL_BITS = 8
 """A digest is 32 bits for an item's inputs, followed by so many for its label."""
@@ -54,7 +55,11 @@ class TrainedItems:
             return record
         own, others = digests(dataset, encoding), unpacked((earlier and earlier.digests) or "")
         label, mean = encoding.label, None
-        if label and encoding.has_labels(dataset) and not encoding.image_shape(label):
+        if (
+            label
+            and encoding.has_labels(dataset)
+            and not (encoding.image_shape(label) or encoding.text)
+        ):
             mean = np.nan_to_num(mean_item(dataset, encoding, label))
         return replace(
             record,
@@ -73,7 +78,10 @@ def digests(dataset: Dataset, encoding: Encoding) -> np.ndarray:
     """A number for each item, from the values that the network sees.
 
     So the file's format, the order of its columns and its unused columns make no difference.
+    A text has one for each of its passages.
     """
+    if isinstance(dataset, Text):
+        return dataset.passage_digests()[::PASSAGE]
     inputs, label = np.zeros((2, len(dataset)), np.uint32)
     for group, codec in encoding.codecs.items():
         if group == encoding.label and not encoding.has_labels(dataset):

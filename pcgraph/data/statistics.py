@@ -9,7 +9,7 @@ from pcgraph.data.dataset import Dataset
 from pcgraph.data.encoding import Encoding
 from pcgraph.data.stream import Stream
 
-_MOST_ITEMS, _MOST_VALUES = 1000, 20_000_000
+_MOST_ITEMS, _MOST_WINDOWS, _MOST_VALUES = 1000, 64, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Statistics:
         sample = source if isinstance(source, Dataset) else source.summary[0]
         neurons = sum(np.prod(shape) for shape in encoding.shapes.values())
         count = min(len(sample), _MOST_ITEMS, max(_MOST_VALUES // neurons, 2))
+        count = min(count, _MOST_WINDOWS) if encoding.text else count
         rows = np.linspace(0, len(sample) - 1, count).astype(int)
         values, known = encoding.encode(sample, rows, encoding.codecs)
         variances, medians = {}, {}
@@ -38,4 +39,6 @@ class Statistics:
             ordered = np.sort(columns, axis=0)  # NaN goes last
             medians[group] = np.nan_to_num(np.take_along_axis(ordered, middle, axis=0)[0])
         items = len(source) if isinstance(source, Dataset) else None
+        if items and encoding.text:
+            items = encoding.text[1].count(items)
         return cls(items, encoding.classes is not None, variances, medians)

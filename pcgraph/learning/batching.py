@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcgraph.data import Dataset, Encoding, Stream
+from pcgraph.data import Dataset, Encoding, Stream, Text
 from pcgraph.data.encoding import Arrays
+from pcgraph.errors import DataError
 from pcgraph.solvers.past import Past
 
 Batch = tuple[dict[str, Any], Arrays]  # the values and the `known` masks, by group
@@ -89,3 +90,25 @@ class Batches:
 
     def _encode(self, dataset: Dataset, rows: np.ndarray | None = None) -> Batch:
         return self._encoding.encode(dataset, rows, self._encoding.codecs)
+
+
+class Windows(Batches):
+    """A text as batches. An epoch predicts nearly every character once."""
+
+    def __init__(self, text: Text, encoding: Encoding, size: int | str) -> None:
+        super().__init__(text, encoding, size)
+        if not encoding.text:
+            raise DataError("the network was trained on other data, so it cannot learn a text")
+        self._text, self._label = text, encoding.text[1]
+        if (windows := self._label.count(len(text))) < 1:
+            raise DataError(
+                f"{text.name} has {len(text):,} characters to train on, and windows of "
+                f"{self._label.positions:,} need twice that many; use a longer text or a shorter "
+                "window. In Python, a file is given as a Path"
+            )
+        self.count = ceil(windows / self._size)
+
+    def epoch(self, seed: int, number: int) -> Iterator[Batch]:
+        starts = self._label.starts(len(self._text), np.random.default_rng([seed, 0, number]))
+        for first in range(0, len(starts), self._size):
+            yield self._encode(self._text, starts[first : first + self._size])

@@ -25,6 +25,8 @@ class Epoch:
     """In a traced fit: the energy of each error at each step of the middle batch."""
     update_sizes: dict[str, float] = field(default_factory=dict)
     """In a traced fit: the size of each edge's update in the middle batch."""
+    perplexity: float | None = None
+    """Of a text: that of a character, on batches that the network is about to learn."""
 
 
 class Callback:

@@ -13,13 +13,15 @@ from pcgraph.modes.mode import Mode
 from pcgraph.modes.outcome import Outcome, with_baseline
 from pcgraph.modes.query import Query
 from pcgraph.modes.scoring import comparable, item_errors, mean_metric
+from pcgraph.modes.text import generated_text
+from pcgraph.topology import Topology
 
 _PICTURED_SAMPLES = 10
 
 
 class Generate(Mode):
     defaults: ClassVar = {"steps": 200, "tolerance": 1e-4}
-    options = ("samples",)
+    options = ("samples", "prompt", "length")
     needs_label = needs_classes = infers_input = uses_trained_items = True
 
     def main_metric(self, has_classes: bool) -> str:
@@ -28,6 +30,9 @@ class Generate(Mode):
     def source_items(self, items: Items) -> Dataset | None:
         """Items serve only for the score, so any will do, or none."""
         return items.trained or items.test
+
+    def obstacle(self, topology: Topology, encoding: Encoding | None) -> str | None:
+        return None if encoding and encoding.text else super().obstacle(topology, encoding)
 
     def adjust(self, settings: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
         if settings.get("samples", 1) > 1:
@@ -40,6 +45,8 @@ class Generate(Mode):
 
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
         """Of several samples a class, it is their mean that is compared with the class's mean."""
+        if encoding.text:
+            return generated_text(query)
         group, classes = query.input, np.array(encoding.classes)
         values = generated(query, classes)
         by_class = values.reshape(len(classes), -1, values[0].size)

@@ -9,6 +9,7 @@ from pcgraph.modes.classify import Classify, read_label
 from pcgraph.modes.items import Items
 from pcgraph.modes.outcome import Outcome, with_baseline
 from pcgraph.modes.query import Query
+from pcgraph.modes.text import scored_text
 
 
 class Predict(Classify):
@@ -23,6 +24,8 @@ class Predict(Classify):
         return "accuracy" if has_classes else "rmse"
 
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
+        if encoding.text:
+            return scored_text(query, items)
         if encoding.classes is not None:
             return super().answer(query, encoding, items)
         test, label = items.need_test(), query.label

@@ -1,7 +1,12 @@
 """Pictures of answers, training and the inside of a network. They need no display."""
 
 from pcgraph.pictures.answers import confusion_matrix, fit_to_targets
-from pcgraph.pictures.curves import energy_trace, training_curves, update_sizes
+from pcgraph.pictures.curves import (
+    energy_trace,
+    perplexity_by_context,
+    training_curves,
+    update_sizes,
+)
 from pcgraph.pictures.images import comparison, gallery
 from pcgraph.pictures.over_time import activity
 from pcgraph.pictures.projection import latents
@@ -20,6 +25,7 @@ __all__ = [
     "forecast",
     "gallery",
     "latents",
+    "perplexity_by_context",
     "receptive_fields",
     "training_curves",
     "update_sizes",

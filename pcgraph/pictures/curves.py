@@ -83,3 +83,18 @@ def _plot(axes: Axes, x: Sequence[int], curves: Mapping[str, object], *, log: bo
     if log and positive.size and positive.max() > 20 * positive.min():
         axes.set_yscale("log", nonpositive="mask")
     axes.grid(alpha=0.25)
+
+
+def perplexity_by_context(
+    title: str, least: int, perplexities: np.ndarray, baselines: Mapping[str, float]
+) -> Picture:
+    """By how many characters the network had read, from `least` on."""
+    read = least + np.arange(len(perplexities))
+    curves = {"network": perplexities} | {k: np.full(len(read), v) for k, v in baselines.items()}
+    with canvas(title, 6.5, 3.8, {"characters read": read, **curves}) as figure:
+        axes = figure.subplots()
+        for (name, curve), (line, _) in zip(curves.items(), _STROKES, strict=False):
+            axes.plot(read, curve, line, marker="o" * (len(read) == 1), label=name)
+        axes.set(xlabel="characters read", ylabel="perplexity a character", ylim=(0, None))
+        figure.legend(loc="outside right center")
+    return figure
