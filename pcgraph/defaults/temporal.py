@@ -8,7 +8,6 @@ from pcgraph.defaults.resolution import Resolution
 
 _RELAXING = ("solver", "steps", "step_size")
 _UPDATES, _MOST_LANES = 2000, 128
-K = {"steps": 8, "lr": 0.02, "decay": 1.0, "updates": 2000, "lanes": 1.0}
 
 
 def decide_temporal(r: Resolution, paths: Paths, data: Statistics | None) -> None:
@@ -20,26 +19,26 @@ def decide_temporal(r: Resolution, paths: Paths, data: Statistics | None) -> Non
     if rule == "il" and r.given.isdisjoint(("step_size", "state_momentum", "nudge", "centred")):
         r.decide("solver", "cg", "a frame must settle, as the next ones build on it")
     if r.train.get("solver") == "cg":
-        r.decide("steps", K["steps"] * max(paths.depth, 1), "enough for cg to settle a frame")
+        r.decide("steps", 8 * max(paths.depth, 1), "enough for cg to settle a frame")
     elif rule not in ("zil", "backprop"):
         r.decide("steps", 20 * max(paths.depth, 1), "a frame must settle", follows="rule solver")
     for error in topology.errors.values():
         r.decide_error(error, "precision", 1.0, "the default")
     if r.train.get("optimizer", "adamw") != "sgd":
         fan_in = paths.typical_fan_in
-        rate = float(f"{K['lr'] / sqrt(fan_in):.2g}")
+        rate = float(f"{0.02 / sqrt(fan_in):.2g}")
         r.decide("lr", rate, f"a typical neuron has {fan_in:,.0f} inputs")
     if data is None or not data.items:
         r.decide("weight_decay", 0.0, "a stream has no end, so decay would never stop")
         return
     frames = data.items
-    lanes = min(round(K["lanes"] * sqrt(frames)), _MOST_LANES)
+    lanes = min(round(sqrt(frames)), _MOST_LANES)
     lanes = r.decide("batch", lanes, f"so many stretches of the {frames:,} frames run side by side")
     if r.train.get("optimizer", "adamw") == "adamw":
-        decay = float(f"{K['decay'] / sqrt(frames):.2g}")
+        decay = float(f"{1 / sqrt(frames):.2g}")
         r.decide("weight_decay", decay, "stronger for a shorter series")
     if "epochs" not in r.train and isinstance(lanes, int):
-        epochs = max(K["updates"] // ceil(frames / lanes), r.train.get("least_epochs", 10))
+        epochs = max(_UPDATES // ceil(frames / lanes), r.train.get("least_epochs", 10))
         r.decide("epochs", epochs, f"enough for {_UPDATES:,} updates")
 
 
