@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas
+from pyarrow import compute
 
 from pcgraph.data import dates
-from pcgraph.data.columns import ID, as_measured, factorized, read_column
+from pcgraph.data.columns import ID, as_measured, read_column
 from pcgraph.data.dataset import folded, is_numeric
 from pcgraph.system.numbers import is_blank, is_word
 
@@ -50,9 +51,9 @@ class Cells:
         if isinstance(cells := self.written[name], np.ndarray):
             codes, distinct = pandas.factorize(cells, use_na_sentinel=False)
             return distinct.astype(str).astype(object), codes
-        words, codes = factorized(cells)
-        codes_of_words, words = pandas.factorize(words)  # spaces around a cell do not count
-        return words, codes_of_words[codes]
+        trimmed = compute.utf8_trim_whitespace(cells)
+        words = trimmed.unique()
+        return words.to_numpy(zero_copy_only=False), np.asarray(compute.index_in(trimmed, words))
 
     def holds_dates(self, name: str) -> bool:
         cells = self.written[name]
