@@ -24,7 +24,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: python -m pip install --no-cache-dir --constraint constraints.txt --editable ".[dev]"
       - if: matrix.os == 'ubuntu-24.04'
         run: |
