@@ -124,6 +124,7 @@ Ray = Annotated[
 ]
 
 _MNIST_IMAGE, _MNIST_LABEL = (28, 28), (10,)
+_CHARACTERS = 96
 
 
 def params_of(
@@ -143,6 +144,7 @@ def resolved_topology(
 ) -> "Topology":
     """As `run` would train it. Shapes come from the file, the data, or else are MNIST's."""
     from pcgraph import defaults, language
+    from pcgraph.data.text import read_text, takes_text, text_shapes
 
     params = params_of(settings)
     columns = {name: value for name, value in columns.items() if value}
@@ -152,23 +154,28 @@ def resolved_topology(
         return Network.load(Path(source), params=params).topology
     topology = language.load(source, params=params)
     waiting = [name for name, group in topology.groups.items() if group.sensory and not group.shape]
-    statistics = None
+    statistics, like = None, "MNIST"
     if data is not None:
-        from pcgraph.data import Encoding, load
+        from pcgraph.data import Dataset, Encoding, load
         from pcgraph.data.statistics import Statistics
 
-        train = load(data, **columns)[0]
+        if takes_text(topology, data):
+            train: Dataset = read_text(data).cut_for(topology).split()[0]
+        else:
+            train = load(data, **columns)[0]
         encoding = Encoding.fit(train, topology.groups.values())
         shapes, statistics = encoding.shapes, Statistics.of(train, encoding)
     elif columns:
         raise UsageError(f"--{next(iter(columns))} has no effect without --data")
+    elif takes_text(topology, None):
+        shapes, like = text_shapes(topology, (_CHARACTERS,)), "plain English text"
     else:
         shapes = {
             name: _MNIST_LABEL if name == topology.label else _MNIST_IMAGE for name in waiting
         }
     if waiting:
         sizes = ", ".join(f"{name}{list(shapes[name])}" for name in waiting)
-        origin = f"from {data}" if data else "as for MNIST; --data takes them from your data"
+        origin = f"from {data}" if data else f"as for {like}; --data takes them from your data"
         say(f"the shapes {sizes} are {origin}", "note", "yellow")
         topology = language.load(source, params=params, shapes=shapes)
     return defaults.resolve(topology, fit=True, data=statistics)

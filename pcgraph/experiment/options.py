@@ -14,7 +14,7 @@ from pcgraph.topology import Topology, options
 
 Source = str | os.PathLike[str] | Dataset | None
 COLUMN_OPTIONS = ("ignore", "words", "numbers")
-_OF_MODES = ("keep", "part", "noise", "samples", "horizon")
+_OF_MODES = ("keep", "part", "noise", "samples", "horizon", "prompt", "length")
 _HALF = 0.5
 
 
@@ -46,6 +46,8 @@ class RunOptions:
     noise: float | None = None
     samples: int | None = None
     horizon: int | None = None
+    prompt: str | None = None
+    length: int | None = None
     lesion: Sequence[str] = ()
     trace: bool = False
     pictures: str | Sequence[str] = ("png",)
@@ -83,6 +85,7 @@ class RunOptions:
     @property
     def asked_modes(self) -> list[str]:
         listed = self.mode.split(",") if isinstance(self.mode, str) else self.mode or []
+        listed = listed or ["generate"] * (self.prompt is not None)
         built_in = {name: name for name in (*options.RESERVED_MODES, "all")}
         names = filter(None, map(str.strip, listed))
         return list(dict.fromkeys(built_in.get(name.lower(), name) for name in names))

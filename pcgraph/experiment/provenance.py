@@ -8,13 +8,14 @@ from functools import cache
 
 import numpy as np
 
-from pcgraph.data import Dataset, Encoding, Series
+from pcgraph.data import Dataset, Encoding, Series, Text
 from pcgraph.data.dataset import Rows
 from pcgraph.data.provenance import TrainedItems, digests, packed, paired, unpacked
 from pcgraph.errors import DataError
 from pcgraph.experiment import splits
 from pcgraph.experiment.held_out import held_out, shares_copies
 from pcgraph.experiment.options import RunOptions, Source
+from pcgraph.experiment.texts import new_characters, saved_text
 from pcgraph.modes.items import Items
 
 _log = logging.getLogger("pcgraph")
@@ -32,6 +33,9 @@ def record_of(items: Items, encoding: Encoding, options: RunOptions) -> TrainedI
         columns={name: own for name, own in options.columns.items() if name != "label"}
         | options.timing,
     )
+    if isinstance(test, Text):
+        items.held_out = new_characters(test, record)
+        return record
     if test is None or isinstance(test, Series):  # a series is held out by time
         return record
     if (separate and not _are_one_split(trained, test)) or shares_copies(test, record, encoding):
@@ -60,6 +64,8 @@ def saved_items(
 
     The data that it was trained on is split as it was then. Other data is test items, all of it.
     """
+    if encoding and encoding.text:
+        return saved_text(record, options)
     if record is None or encoding is None:
         source = options.data if options.test_data is None else options.test_data
         absence = "the model does not record them, as it was trained on a stream or step by step"

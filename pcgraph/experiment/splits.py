@@ -9,9 +9,11 @@ from pcgraph import data
 from pcgraph.data import Dataset
 from pcgraph.data.dataset import Rows, folded
 from pcgraph.data.splitting import sample_rows, take_alike
+from pcgraph.data.text import Text, takes_text
 from pcgraph.errors import DataError
 from pcgraph.experiment.options import RunOptions, Source, flag
 from pcgraph.experiment.series_items import training_series
+from pcgraph.experiment.texts import training_text
 from pcgraph.modes import MODES
 from pcgraph.topology import Topology
 
@@ -22,6 +24,8 @@ def data_for(options: RunOptions, topology: Topology) -> tuple[Dataset, Dataset 
     """The training and the test part, read as this kind of network needs. Runs and sweeps agree."""
     if topology.delays:
         return training_series(options, topology)
+    if takes_text(topology, options.data):
+        return training_text(options, topology)
     return training_data(options, labelled=topology.label is not None)
 
 
@@ -58,7 +62,11 @@ def chosen_rows(dataset: Dataset, options: RunOptions, name: str, seed: int) -> 
         )
     if count is None or count >= len(dataset):
         return None
-    return slice(count) if options.first else sample_rows(dataset, count, seed)
+    return (
+        slice(count)
+        if options.first or isinstance(dataset, Text)
+        else sample_rows(dataset, count, seed)
+    )
 
 
 def read(source: Source, columns: Columns, part: str = "test") -> Dataset:

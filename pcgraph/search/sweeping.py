@@ -65,6 +65,7 @@ def sweep(
     encoding = Encoding.fit(setup.train, bare.groups.values(), asked.target)
     setup.settle_modes(topology_at(corner, encoding.shapes), encoding)
     modes, has_classes = setup.asked.asked_modes, encoding.classes is not None
+    scores = scores or ["predict.perplexity"] * bool(encoding.text)
     scores = scores or [f"{name}.{mode_of(bare, name).main_metric(has_classes)}" for name in modes]
 
     statistics = Statistics.of(setup.train, encoding)
