@@ -1,7 +1,7 @@
 """Data-parallel training, by the processes that `torchrun` starts."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -59,6 +59,29 @@ class Peers:
         with _in_contact():
             dist.all_gather_object(everyone, own)
         return [key for key in own if any(other.get(key) != own[key] for other in everyone)]
+
+
+@contextmanager
+def averaging_buffers(
+    module: torch.nn.Module, average: Callable[[Tensor], Tensor] | None
+) -> Iterator[None]:
+    """Each process moves running statistics by its own samples, and then all take the mean move.
+
+    So a constant stays exactly as it is, and so does an infinity in an attention mask.
+    """
+    if average is None:
+        yield
+        return
+    buffers = [b for b in module.buffers() if b.is_floating_point() and b.layout == torch.strided]
+    before = [buffer.nan_to_num(0, 0, 0) for buffer in buffers]
+    yield
+    if buffers:
+        moves = [
+            (b.nan_to_num(0, 0, 0) - old).flatten() for b, old in zip(buffers, before, strict=True)
+        ]
+        means = average(torch.cat(moves)).split([len(move) for move in moves])
+        for buffer, old, mean in zip(buffers, before, means, strict=True):
+            buffer.copy_((old + mean.view(old.shape)).where(buffer.isfinite(), buffer))
 
 
 @contextmanager

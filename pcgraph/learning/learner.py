@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from pcgraph.distributed import averaging_buffers
 from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.learning.contraction import Cycles
 from pcgraph.learning.grad_buffers import GradBuffers
@@ -99,11 +100,9 @@ class Learner:
             self._cycles.keep_contracting(inputs, frozen)
         clamps, inputs = self._own_part(clamps, inputs, rows)
         before = self._edge_weights() if trace else {}
-        result = self._relax(_PlanKey(clamps, "update", frozen, trace, **kept), inputs)
+        with averaging_buffers(self.circuit.edges, self.all_reduce):
+            result = self._relax(_PlanKey(clamps, "update", frozen, trace, **kept), inputs)
         self._batches += 1
-        for each in self.circuit.edges.buffers() if self.all_reduce else ():
-            if self.all_reduce and each.is_floating_point():  # each process measured its own part
-                each.copy_(self.all_reduce(each.flatten()).view(each.shape))
         if trace:
             after = self._edge_weights()
             result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}

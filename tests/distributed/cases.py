@@ -34,6 +34,28 @@ def train(case, peers=None, **fit):
     return net.tensors(), [[epoch.energy, epoch.accuracy, epoch.items] for epoch in history]
 
 
+class Masked(torch.nn.Module):
+    def __init__(self, sources, target):
+        super().__init__()
+        self.register_buffer("mask", torch.tensor([0.1, -torch.inf, 0.7]))
+
+    def forward(self, x):
+        return (x + self.mask).softmax(1)
+
+
+def buffers(peers=None):
+    """After a batch that is dealt unevenly, and one that leaves a process without a sample."""
+    pcgraph.register_module("masked", Masked)
+    groups = "sensory x[4, 2], y[3]\nneurons h[4, 3], k[3]\n"
+    edges = "x -> h (connect=pointwise, norm=batch)\nh -> k\nk -> y (connect=masked)"
+    net = pcgraph.Network(pcgraph.parse(groups + edges))
+    trainer = pcgraph.Trainer(net, peers=peers, lr=0)
+    for count in (7, 1):
+        x = torch.rand(count, 4, 2, generator=torch.Generator().manual_seed(count))
+        trainer.step({"x": x, "y": x[:, :3, 0]})
+    return {name.rpartition(".")[2]: each for name, each in net.edges.named_buffers()}
+
+
 def bytes_of_a_batch(peers, **settings):
     trainer = pcgraph.Trainer(network(FEED_FORWARD), peers=peers, **settings)
     before = peers.bytes_pooled
@@ -52,6 +74,7 @@ if __name__ == "__main__":
         saving["checkpoint"] = folder / f"lbfgs-{peers.rank}"
         train("lbfgs", peers, callbacks=[lambda trainer, _: trainer.stop()], **saving)
         results["lbfgs"] = train("lbfgs", peers, **saving)
+        results["buffers"] = buffers(peers)
         results["bytes"] = [bytes_of_a_batch(peers, rule=rule) for rule in ("il", "zil", "cpc")]
         try:
             pcgraph.Trainer(network(seed=peers.rank), peers=peers).fit(*stripes(8))

@@ -48,6 +48,13 @@ def test_two_processes_learn_what_one_does(ranks, case):
     np.testing.assert_allclose(ranks[0][case][1], history, rtol=1e-4)
 
 
+def test_running_statistics_are_averaged_and_constants_stay(ranks):
+    first, second, alone = ranks[0]["buffers"], ranks[1]["buffers"], cases.buffers()
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    torch.testing.assert_close(first["running_mean"], alone["running_mean"])
+    assert first["mask"].equal(torch.tensor([0.1, -torch.inf, 0.7]))
+
+
 def test_all_stop_and_resume_with_the_leader(ranks, folder):
     for rank in ranks:
         torch.testing.assert_close(rank["resumed"][0], rank["il"][0], rtol=0, atol=0)
