@@ -10,7 +10,6 @@ import numpy as np
 from pcgraph.errors import TopologyError
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.entries import Entries, spanned
-from pcgraph.topology.options import MODULES
 from pcgraph.topology.parts import Edge, Group
 from pcgraph.topology.pattern import Pattern
 from pcgraph.topology.regions import Block, Region, Shape, extent, neurons
@@ -27,7 +26,7 @@ class Connectivity:
         self.source, self.target = source.known_shape, target.known_shape
         self.shape = target.size, source.size
         # The connections of a user's own edge are unknown, so it counts as all-to-all.
-        patterned = edge.connect in ("one_to_one", "local", "conv", *MODULES)
+        patterned = edge.connect in ("one_to_one", "local", "conv") or edge.is_built_in_module
         self.all_to_all = not patterned and edge.mask is None
 
     def expected_count(self) -> float:
@@ -35,7 +34,7 @@ class Connectivity:
         edge, (targets, sources) = self.edge, self.shape
         if not edge.sliced and edge.mask is None:
             possible = targets * sources if self.all_to_all else targets
-            if edge.connect in ("local", *MODULES):
+            if edge.connect == "local" or edge.is_built_in_module:
                 possible = _window_count(*_windows(edge, self.source, self.target))
             if edge.connect == "conv":
                 conv = Convolution.of(edge, self.source, self.target)
@@ -130,7 +129,7 @@ class Connectivity:
         if edge.mask is not None:
             entries = self.window(block)
             return entries.columns, entries.rows
-        if edge.connect in ("local", *MODULES):
+        if edge.connect == "local" or edge.is_built_in_module:
             return _window_pairs(*_windows(edge, source, target))
         if edge.connect == "conv":
             conv = Convolution.of(edge, source, target)

@@ -110,7 +110,7 @@ class EdgeTable:
         return Connectivity(replace(edge, mask=None), source, target).expected_count() == 0
 
     def _store(self, edge: Edge) -> None:
-        if edge.others and (not edge.is_module or edge.connect in modules.BUILT_IN):
+        if edge.others and (not edge.is_module or edge.is_built_in_module):
             kind = "a residual edge" if edge.residual else f"connect={edge.connect}"
             raise TopologyError(
                 f"{kind} takes one source. To add up predictions, write an edge from each; "
@@ -192,7 +192,7 @@ class EdgeTable:
         source, target = self._groups[edge.source].shape, self._groups[edge.target].shape
         if edge.connect == "conv" and source and target:
             Convolution.of(edge, source, target)
-        if edge.connect in modules.BUILT_IN and source and target:
+        if edge.is_built_in_module and source and target:
             modules.check_shapes(edge, source, target)
         if edge.mask is None:
             return

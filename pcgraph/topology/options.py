@@ -114,8 +114,14 @@ def _connect(value: Any, what: str) -> str:
             raise
         raise TopologyError(
             f"{problem}{'' if str(problem).endswith('?') else '.'} If it is a plug-in, register it "
-            f'first, as in pcgraph.register_module("{value}", YourModule)'
+            f'first, as in pcgraph.register_module("{value}", YourModule), or name the file '
+            "that does so with --plugins"
         ) from None
+
+
+def _norm(value: Any, what: str) -> str | None:
+    chosen = word("batch", "layer", "none")(value, what)
+    return None if chosen == "none" else chosen
 
 
 def plain_value(value: Any, what: str) -> Any:
@@ -274,7 +280,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "init": _init,
         "scale": _real,
         "lr_scale": number(0),
-        "norm": word("batch", "layer"),
+        "norm": _norm,
         "dropout": number(0, below=1),
     },
     "error": {
@@ -352,7 +358,12 @@ _OWNERS: dict[Kind, str] = {
 
 
 def is_module(connect: str) -> bool:
-    return connect in MODULES or connect in PLUGINS["module"]
+    return is_built_in_module(connect) or connect in PLUGINS["module"]
+
+
+def is_built_in_module(connect: object) -> bool:
+    """An edge from `register_edge` may have such a name, and then hides the module."""
+    return connect in MODULES and connect not in PLUGINS["connect"]
 
 
 def check_into(result: dict[str, Any], kind: Kind, key: str, value: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from pcgraph.errors import TopologyError
 from pcgraph.topology.entries import Side
 from pcgraph.topology.masks import Mask
-from pcgraph.topology.options import is_module
+from pcgraph.topology.options import is_built_in_module, is_module
 from pcgraph.topology.regions import WHOLE, Block, Region, Shape, extent, neurons
 
 FORWARD, BACKWARD, PRIOR = "forward", "backward", "prior"
@@ -133,6 +133,10 @@ class Edge:
     @property
     def is_module(self) -> bool:
         return is_module(self.connect)
+
+    @property
+    def is_built_in_module(self) -> bool:
+        return is_built_in_module(self.connect)
 
     @property
     def skips_diagonal(self) -> bool:

@@ -18,7 +18,8 @@ from pcgraph.topology.regions import Shape
 _BUILT_IN = {
     "activation": options.ACTIVATIONS,
     "loss": options.LOSSES,
-    "connect": (*options.CONNECTS, *options.MODULES),
+    "connect": options.CONNECTS,
+    "module": (*options.CONNECTS, *options.MODULES),
 }
 FILES: list[str] = []  # those that `run_file` has run
 
@@ -90,7 +91,7 @@ def run_file(path: str) -> None:
 def _register(kind: str, name: str, plugin: object, *functions: object) -> None:
     word = options.name(name, "a plug-in's name").lower()
     option = "connect" if kind == "module" else kind
-    if word in _BUILT_IN[option]:
+    if word in _BUILT_IN[kind]:
         raise UsageError(f"{option}={word} is built in; choose another name")
     for function in functions:
         if not callable(function):

@@ -54,7 +54,7 @@ def _with_norm(choice: Storage, topology: Topology, edge: Edge, itemsize: int) -
 
 def uncounted(topology: Topology) -> list[Edge]:
     """The user's own modules, whose sizes are known only to a network that has built them."""
-    return [edge for edge in topology.edges if edge.is_module and edge.connect not in BUILT_IN]
+    return [edge for edge in topology.edges if edge.is_module and not edge.is_built_in_module]
 
 
 def _choose(
@@ -65,7 +65,7 @@ def _choose(
     if edge in topology.lenders:
         return Storage("tied", "it uses the weights of the reverse edge", 0, 0)
     if edge.is_module:
-        if edge.connect in BUILT_IN:
+        if edge.is_built_in_module:
             count = BUILT_IN[edge.connect].weights(*topology.end_shapes(edge))
         count = count or 0
         reason = f"it has connect={edge.connect}"

@@ -204,7 +204,7 @@ class Structure:
     def fans(self, edge: Edge) -> tuple[float, float]:
         """How many connections enter a target neuron, and leave a source neuron, on average."""
         source, target = self.groups[edge.source], self.groups[edge.target]
-        if edge.connect in BUILT_IN:
+        if edge.is_built_in_module:
             return BUILT_IN[edge.connect].fans(*self.end_shapes(edge))
         if edge.connect == "conv":
             conv = Convolution.of(edge, *self.end_shapes(edge))

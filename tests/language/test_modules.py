@@ -150,3 +150,18 @@ def test_a_bad_module_is_refused_as_it_is_registered(name, factory, cause):
 def test_a_near_miss_is_noted_where_the_module_takes_any_option():
     (note,) = parse(GATED + "tune [a, b] -> c (dropuot=0.1, rank=2)").notes
     assert note == "'dropuot' goes to the module gate as it is; did you mean 'dropout'?"
+
+
+def test_a_param_can_switch_a_norm_off():
+    text = f"param kind = batch\n{GROUPS}a -> b (norm=kind)"
+    assert parse(text, params={"kind": "none"}) == parse(GROUPS + "a -> b") != parse(text)
+    assert parse(text + "\ntune a -> b (norm=none)") == parse(GROUPS + "a -> b")
+
+
+def test_a_plug_in_edge_may_have_the_name_of_a_built_in_module(monkeypatch):
+    monkeypatch.setitem(PLUGINS, "connect", {})
+    pcgraph.register_edge("average", lambda w, x: x.mean(1, True) * w, lambda a, b: b)
+    net = pcgraph.Network(parse("sensory x[2], y[3]\nx -> y (connect=average)"))
+    net.set_weight("x", "y", [1, 2, 3])
+    assert net.infer({"x": [[1, 3]]}).values["y"].tolist() == [[2, 4, 6]]
+    assert net.topology.connection_count(net.topology.edges[0]) == 2 * 3
