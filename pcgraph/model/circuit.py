@@ -84,8 +84,10 @@ class Circuit(torch.nn.Module):
         made: dict[Edge, Predictor] = {}
         for edge in (edge for edge in topology.edges if edge not in lenders):
             kind = choices[edge].kind
-            module = IN_THE_PLAN.get(edge.connect, Module)
-            maker = partial(module, seed=self.seed) if edge.is_module else PREDICTORS[kind]
+            module = partial(
+                IN_THE_PLAN.get(edge.connect, Module), seed=self.seed, dtype=self.dtype
+            )
+            maker = module if edge.is_module else PREDICTORS[kind]
             made[edge] = predictor = maker(edge, topology).to(self.like)
             if isinstance(predictor, Matrix):
                 predictor.connect(self._pattern(predictor, masks[edge]))

@@ -1,6 +1,9 @@
 """Modules as people write them: each works, or is refused with its line and the cause."""
 
 import copy
+import re
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -73,6 +76,13 @@ def test_a_module_learns_and_is_saved_as_in_plain_torch(make, tmp_path):
     torch.testing.assert_close(answer, plain.eval()(X).detach())
 
 
+def test_no_conversion_loses_a_part_of_a_tensor():
+    turn = torch.polar(*X[:2, :2])
+    net = network(lambda: Own(rotated, turn=turn.clone()))
+    assert net.get_module("x", "y").turn.equal(turn)
+    assert net.to(torch.float32).get_module("x", "y").turn.equal(turn.to(torch.complex64))
+
+
 def test_edges_that_are_given_one_module_share_its_weights():
     shared = nn.Linear(4, 4).double()
     plain, net = copy.deepcopy(shared), network(lambda: shared, "x <-> y (connect=own)")
@@ -107,3 +117,9 @@ def test_a_later_exception_names_the_edge_and_changes_nothing():
         trainer.step({"x": X, "y": Y})
     torch.testing.assert_close(net.tensors(), before, rtol=0, atol=0)
     assert trainer.step({"x": X[:2], "y": Y[:2]}).energy.isfinite().all()
+
+
+def test_the_gru_of_the_examples_forecasts(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/gru.py"))["main"](300, epochs=50)
+    own, baseline = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
+    assert own < 0.6 * baseline
