@@ -87,6 +87,8 @@ def decide_relaxation(r: Resolution, paths: Paths, fit: bool) -> None:
     detours = paths.detours if settles > 1 else 0
     if r.train.get("start", "sweep") != "sweep":
         steps, reason = 10 * max(depth, 2), "without a sweep, the values need time to settle"
+    elif any(group.has_sparse_prior for group in r.topology.groups.values()):
+        steps, reason = max(50, 2 * depth), "under a sparse prior, neurons take time to fall silent"
     elif solver == "epc":
         steps, reason = (1 if settles else 2) + detours, "each step of epc reaches every group"
     elif depth >= DEEP:

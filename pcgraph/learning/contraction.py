@@ -55,6 +55,7 @@ class Cycles:
             predictor.set_values(
                 weaker if onward is None else weights.where(onward.to(weights.device), weaker)
             )
+        self._circuit.constrain()
         self._circuit.note_update()
 
     @cached_property

@@ -67,11 +67,25 @@ class TrainSettings:
         elif self.nudges:
             # Dividing by `nudge` is sound only where all errors would vanish without the target.
             _require_feed_forward(topology, f"rule {self.rule} with nudge", "leave nudge out")
+        self._check_for_constraints(topology)
         for error in topology.errors.values():
             if error.learned and ((self.relaxes and self.nudges) or self.settle):
                 raise UsageError(
                     f"{'settling' if self.settle else 'nudge'} shrinks the errors, "
                     f"so the precision of '{error.group}' cannot be learned"
+                )
+
+    def _check_for_constraints(self, topology: Topology) -> None:
+        for name, group in topology.groups.items():
+            if self.settle and group.has_sparse_prior:
+                raise UsageError(
+                    f"settling subtracts the errors that are left, so prior={group.prior} of "
+                    f"'{name}' would teach nothing; leave settle and hide out"
+                )
+            one_sided = self.relaxes and self.nudges and not self.centred
+            if one_sided and group.nonnegative and not group.sensory:
+                raise UsageError(
+                    f"the bound of '{name}' leaves errors that no nudge shrinks; add centred=true"
                 )
 
     def _check_for_sequences(self) -> None:

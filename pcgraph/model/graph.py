@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from pcgraph.model.lesions import Lesioned
 from pcgraph.model.losses import LOSSES, Activated, Loss
 from pcgraph.model.plugins import PluginLoss, plugin_activation
 from pcgraph.model.predictors import Predictor
+from pcgraph.model.priors import PRIORS
 from pcgraph.model.products import InTraining, Operands, Products
 from pcgraph.plan.nodes import (
     Node,
@@ -26,6 +28,7 @@ from pcgraph.plan.nodes import (
 )
 from pcgraph.plan.products import call
 from pcgraph.topology import Error, Group
+from pcgraph.topology.parts import PRIOR
 
 
 @dataclass(eq=False)
@@ -50,6 +53,13 @@ class Term:
         return [p for p in self.predictors if all(g in groups for g in p.edge.present_sources)]
 
 
+class Kink(NamedTuple):
+    """What holds a group's neurons at exactly 0."""
+
+    slope: float  # the precision of its Laplace prior, or 0
+    bounded: bool  # whether it is non-negative
+
+
 @dataclass
 class EnergyGraph:
     """Made afresh for each plan, by `energy_graph`."""
@@ -57,6 +67,7 @@ class EnergyGraph:
     circuit: Circuit
     terms: list[Term]
     activations: Mapping[str, Activation]
+    kinks: Mapping[str, Kink] = field(default_factory=dict)
     # In a data-parallel run: turns this process's batch mean into that of the whole batch.
     all_reduce: Callable[[Tensor], Tensor] | None = None
     draws: Draws | None = None  # only in training
@@ -88,7 +99,12 @@ class EnergyGraph:
 
     def is_leaf(self, group: str) -> bool:
         """Whether `group` has one error and feeds nothing, so that, if free, it settles at `mu`."""
-        return len(self.terms_of[group]) == 1 and not self.outgoing[group]
+        return self.rests_at_mu(group) and not self.outgoing[group]
+
+    def rests_at_mu(self, group: str) -> bool:
+        """Whether `group` has one error, which it can always make 0."""
+        own = self.topology.groups[group]
+        return len(self.terms_of[group]) == 1 and not (own.nonnegative or own.has_sparse_prior)
 
     def given(self, role: str, group: str) -> Node:
         """The input of a run under `(role, group)`. A plan must have one node for each input."""
@@ -138,7 +154,12 @@ def energy_graph(circuit: Circuit, precision: Mapping[str, float] | None = None)
     for edge, predictor in circuit.predictors.items():
         terms[edge.target, edge.error].predictors.append(predictor)
     activations = {n: top_k(_activation(g.activation), g.top_k, g.size) for n, g in groups.items()}
-    return EnergyGraph(circuit, list(terms.values()), activations)
+    kinks = {
+        name: Kink(terms[name, PRIOR].precision if g.prior == "laplace" else 0.0, g.nonnegative)
+        for name, g in groups.items()
+        if g.nonnegative or g.prior == "laplace"
+    }
+    return EnergyGraph(circuit, list(terms.values()), activations, kinks)
 
 
 def _activation(name: str) -> Activation:
@@ -146,6 +167,8 @@ def _activation(name: str) -> Activation:
 
 
 def _loss(error: Error, group: Group) -> Loss:
+    if error.name == PRIOR and group.prior in PRIORS:
+        return PRIORS[group.prior](group)
     if error.loss not in LOSSES:
         return PluginLoss(group, _activation(error.activation), error.loss)
     if error.activation != "identity":

@@ -13,6 +13,7 @@ from pcgraph.plan.nodes import (
     where,
 )
 from pcgraph.plan.program import Carry
+from pcgraph.solvers.proximal import ProximalSearch
 from pcgraph.solvers.rewrites.leaves import Leaves
 from pcgraph.solvers.solver import ENERGY_FLOOR, Coordinates, Solver, SolverSettings
 from pcgraph.solvers.starts import Start
@@ -30,7 +31,15 @@ _TINY, _HUGE = 1e-36, 1e30
 def cg(start: Start, settings: SolverSettings) -> Solver:
     leaves = Leaves(start)
     sizes = step_sizes(start, leaves.moving, settings.step_size, per_neuron=True)
-    return ConjugateGradients(leaves, sizes, settings.tolerance)
+    return search(leaves, sizes, settings.tolerance)
+
+
+def search(
+    coordinates: Coordinates, sizes: StepSizes, tolerance: float, *, conjugate: bool = True
+) -> Solver:
+    if coordinates.shrunk:
+        return ProximalSearch(coordinates, sizes, tolerance)
+    return ConjugateGradients(coordinates, sizes, tolerance, conjugate=conjugate)
 
 
 class ConjugateGradients(Solver):

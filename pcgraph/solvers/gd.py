@@ -1,10 +1,11 @@
 """Gradient descent on the values of the free neurons."""
 
 from pcgraph.model.energy import E, dE_dx
+from pcgraph.model.priors import SparsePrior
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value, if_less, is_zero, sum_neurons
 from pcgraph.plan.program import Carry
-from pcgraph.solvers.cg import ConjugateGradients
+from pcgraph.solvers.cg import search
 from pcgraph.solvers.rewrites.gram import Gram
 from pcgraph.solvers.rewrites.leaves import Leaves
 from pcgraph.solvers.solver import ENERGY_FLOOR, Coordinates, Solver, SolverSettings
@@ -17,7 +18,7 @@ def gd(start: Start, settings: SolverSettings) -> Solver:
     if settings.steps is None:
         leaves = Leaves(start)
         sizes = step_sizes(start, leaves.moving, settings.step_size, per_neuron=False)
-        return ConjugateGradients(leaves, sizes, settings.tolerance, conjugate=False)
+        return search(leaves, sizes, settings.tolerance, conjugate=False)
     sizes = step_sizes(start, start.movable, settings.step_size, per_neuron=False)
     if settings.by_precision:
         sizes = StepSizes(sizes.common, {n: 1 / _stiffness(start, n) for n in start.movable})
@@ -27,7 +28,8 @@ def gd(start: Start, settings: SolverSettings) -> Solver:
 def _stiffness(start: Start, group: str) -> float:
     """The precision of the group's errors or, if it has none, of those that it feeds."""
     graph = start.state.graph
-    terms = graph.terms_of[group] or [term for term, *_ in graph.outgoing[group]]
+    own = [term for term in graph.terms_of[group] if not isinstance(term.loss, SparsePrior)]
+    terms = own or [term for term, *_ in graph.outgoing[group]]
     return sum(term.precision for term in terms) or 1.0
 
 
@@ -52,12 +54,17 @@ class Descent(Solver):
             if self.settings.momentum:
                 direction = carry["velocity", name] * self.settings.momentum + direction
                 following["velocity", name] = direction
-            following[name] = carry[name] - direction * self.step_sizes.of(name)
+            size = self.step_sizes.of(name)
+            following[name] = carry[name] - direction * size
+            if name in self.coordinates.shrunk:
+                following[name] = self.coordinates.start.shrink(name, following[name], size)
+                if self.settings.momentum:  # or it would build up against the kink
+                    following["velocity", name] = (carry[name] - following[name]) / size
         return following | self.coordinates.advance(carry, following, self.step_sizes.common)
 
     def _gradients(self, carry: Carry, following: Carry) -> dict[str, Value]:
-        state = self.coordinates.state(carry)
-        return {name: dE_dx(state, name) for name in self.coordinates.moving}
+        coordinates, state = self.coordinates, self.coordinates.state(carry)
+        return {name: coordinates.gradient(state, carry, name) for name in coordinates.moving}
 
     def answer(self, carry: Carry) -> State:
         return self.coordinates.answer(carry)
@@ -68,6 +75,9 @@ class Descent(Solver):
         squares: Value = 0.0
         for name in start.movable:
             gradient = start.hold(name, 0.0, dE_dx(end, name))
+            if name in end.graph.kinks:
+                x, size = end.x[name], self.step_sizes.of(name)
+                gradient = (x - start.shrink(name, x - gradient * size, size)) / size
             squares += sum_neurons(gradient * gradient, end.graph.sizes[name])
         if is_zero(squares) or not self.settings.steps:
             return float(is_zero(squares))

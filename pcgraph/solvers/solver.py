@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from pcgraph.model.energy import dE_dx
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value
 from pcgraph.plan.program import Carry
@@ -37,6 +38,8 @@ class Coordinates:
     def __init__(self, start: Start, moving: list[str] | None = None) -> None:
         self.start, self.moving = start, start.movable if moving is None else moving
         self.first: Carry = {name: start.state.x[name] for name in self.moving}
+        # The groups whose steps end with a `shrink`.
+        self.shrunk = {name for name in self.moving if name in start.state.graph.kinks}
 
     def state(self, point: Carry) -> State:
         """The state whose `dE_dx` is the gradient by the point's arrays.
@@ -46,6 +49,9 @@ class Coordinates:
         state = self.start.state
         weights = {weight: point.get(weight, node) for weight, node in state.weights.items()}
         return state.at({name: point[name] for name in self.moving}, weights=weights)
+
+    def gradient(self, state: State, point: Carry, group: str) -> Value:
+        return dE_dx(state, group)
 
     def answer(self, point: Carry) -> State:
         """The state with the values of all groups, even those that a step does not need."""

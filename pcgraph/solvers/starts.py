@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcgraph.model.clamps import Clamps
-from pcgraph.model.energy import mu_from, readout
+from pcgraph.model.energy import bound, mu_from, readout, shrink
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.initial import generator
 from pcgraph.model.state import State
@@ -37,6 +37,9 @@ class Start:
         if group in self.known:
             return where(self.known[group], clamped, free)
         return clamped if group in self.clamps.whole else free
+
+    def shrink(self, group: str, x: Value, step_size: Value) -> Value:
+        return self.hold(group, x, shrink(self.state, group, x, step_size))
 
 
 def begin(
@@ -78,7 +81,7 @@ def begin(
             free = _noise(graph, name, _RANDOM)
         elif how == "sweep" and name not in reached:
             free = _noise(graph, name, _UNREACHED)
-        x[name] = start.hold(name, shown[name], free)
+        x[name] = start.hold(name, shown[name], bound(start.state, name, free))
     _sweep(start, order, sources)
     return start
 

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from pcgraph.model.activations import Activation
 from pcgraph.model.energy import dE_dx, dE_dx_through_edges
-from pcgraph.model.graph import EnergyGraph
+from pcgraph.model.graph import EnergyGraph, Term
 from pcgraph.model.initial import generator
 from pcgraph.model.losses import Activated
+from pcgraph.model.priors import SparsePrior
 from pcgraph.model.state import State
 from pcgraph.plan.nodes import Value, given, maximum, sqrt, stored, sum_neurons
 from pcgraph.plan.program import Carry, Loop, assemble
@@ -40,10 +41,15 @@ class StepSizes:
 
 
 def step_sizes(
-    start: Start, moving: list[str], asked: Value | None, *, per_neuron: bool
+    start: Start,
+    moving: list[str],
+    asked: Value | None,
+    *,
+    per_neuron: bool,
+    temperature: float = 0.0,
 ) -> StepSizes:
     if asked is None and moving:
-        return Curvature(start, moving, per_neuron=per_neuron)
+        return Curvature(start, moving, temperature, per_neuron=per_neuron)
     return StepSizes(asked or 0.0)
 
 
@@ -54,7 +60,10 @@ class Curvature(StepSizes):
     responds to random errors. A power iteration then scales all steps to be stable.
     """
 
-    def __init__(self, start: Start, moving: list[str], *, per_neuron: bool) -> None:
+    def __init__(
+        self, start: Start, moving: list[str], temperature: float, *, per_neuron: bool
+    ) -> None:
+        self._temperature = temperature
         self._start, self._moving, graph = start, moving, start.state.graph
         self._circuit, self._sizes = graph.circuit, graph.sizes
         self._probes: dict[Any, Tensor] = {}
@@ -74,7 +83,8 @@ class Curvature(StepSizes):
 
     @cached_property
     def _runner(self) -> Runner:
-        graph, moving, sizes = _linearised(self._start.state.graph), self._moving, self._sizes
+        graph = _linearised(self._start.state.graph, self._temperature)
+        moving, sizes = self._moving, self._sizes
         # A free group that does not move sits at its prediction, so its error stays zero.
         leaves = set(self._start.movable).difference(moving, self._start.known)
         silent = {term: 0.0 for term in graph.terms if term.group in leaves}
@@ -117,16 +127,22 @@ class Curvature(StepSizes):
         return given(name, size)
 
 
-def _linearised(graph: EnergyGraph) -> EnergyGraph:
+def _linearised(graph: EnergyGraph, temperature: float) -> EnergyGraph:
     """With straight activations and no constant terms, `dE_dx` is the Hessian times `x`."""
 
     def line(slope: float) -> Activation:
         return Activation(lambda x: x * slope, lambda x: slope, slope)
 
+    def curvature(term: Term) -> float:
+        if isinstance(term.loss, SparsePrior):
+            return term.loss.curvature(term.precision, temperature)
+        return term.precision
+
     groups = graph.topology.groups
     terms = [
         replace(
             term,
+            precision=curvature(term),
             bias=None,
             loss=Activated(groups[term.group], line(term.loss.steepest)),
             predictors=[p for p in term.predictors if not p.edge.delay],

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pcgraph.errors import TopologyError, unknown
 from pcgraph.topology import limits
 from pcgraph.topology import options as checks
+from pcgraph.topology.constraints import check_bound, check_prior
 from pcgraph.topology.deferred import FAULTY, Deferred
 from pcgraph.topology.edge_statements import EdgeStatements, Statement
 from pcgraph.topology.lookup import Stacks, members, paths
@@ -64,6 +65,8 @@ class Draft:
             if not sensory and values.pop(key, None):
                 cause = f"'{key}' has no effect here: only a `sensory` group takes data"
                 self.mistakes.add(option_at(options, key), cause)
+        with self.mistakes.at(option_at(options, "nonnegative")):
+            check_bound(values)
         defaults: dict[str, Any] = {
             "sensory": sensory,
             "activation": "identity" if sensory else "relu",
@@ -194,6 +197,7 @@ class Draft:
         }
         for key, where in places.items():
             with self.mistakes.at(where):
+                check_prior(errors[key], self.groups[key[0]])
                 _check_error(errors[key], self.groups[key[0]])
         return errors
 

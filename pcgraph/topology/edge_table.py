@@ -8,6 +8,7 @@ from typing import Any
 from pcgraph.errors import TopologyError
 from pcgraph.topology import limits, modules
 from pcgraph.topology.connectivity import Connectivity
+from pcgraph.topology.constraints import check_constraint, check_excitatory
 from pcgraph.topology.convolution import Convolution
 from pcgraph.topology.lookup import select_edge, stack_of
 from pcgraph.topology.names import Names
@@ -124,6 +125,11 @@ class EdgeTable:
                 raise TopologyError(f"{what} from a group to itself it needs self_loops=true")
         if max(map(len, (edge.blocks, edge.pruned, edge.densities))) > limits.SLICES_PER_EDGE:
             raise TopologyError(f"an edge has at most {limits.SLICES_PER_EDGE:,} slices; use mask=")
+        if edge.constraint:
+            check_constraint(edge, self.between(edge.target, edge.source))
+        for name in edge.sources:
+            if self._groups[name].excitatory is not None:
+                check_excitatory(self._groups[name], edge)
         self._beside(edge)[edge.key] = edge
 
     def _beside(self, edge: Edge) -> dict[EdgeKey, Edge]:

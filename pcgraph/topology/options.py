@@ -254,7 +254,9 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "activation": _activation,
         "top_k": number(above=0, most=1),
         "bias": flag,
-        "prior": word("normal", "learned"),
+        "prior": word("normal", "learned", "laplace", "cauchy"),
+        "nonnegative": flag,
+        "excitatory": number(0, 1),
         "field": _field,
         "before": word("zero", "first"),
         "range": _pair(_real, "[-1, 1]", ordered=True),
@@ -281,6 +283,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "scale": _real,
         "lr_scale": number(0),
         "norm": _norm,
+        "constraint": word("nonnegative", "unit_norm"),
         "dropout": number(0, below=1),
     },
     "error": {

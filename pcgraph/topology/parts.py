@@ -35,6 +35,8 @@ class Group:
     field: str | tuple[str, ...] | None = None
     range: tuple[float, float] = (0.0, 1.0)
     top_k: float = 1.0
+    nonnegative: bool = False
+    excitatory: float | None = None  # Dale's law: the share of neurons whose weights are >= 0
     before: str = "zero"  # what a delayed edge reads before the first frame
     names: tuple[str, ...] | None = None  # of its neurons, in order
     deferred_shape: Shape | None = None  # as written, while it depends on the data's shape
@@ -51,6 +53,10 @@ class Group:
     @property
     def size(self) -> int:
         return prod(self.known_shape)
+
+    @property
+    def has_sparse_prior(self) -> bool:
+        return self.prior in ("laplace", "cauchy")
 
     def side(self, region: Region = ()) -> Side:
         """A slice as a mask matches it: by its neurons' names, or else by their number."""
@@ -74,6 +80,7 @@ class Edge:
     init: str | float | None = None
     scale: float = 1.0
     lr_scale: float | None = None
+    constraint: str | None = None
     self_loops: bool = False
     radius: int = 1
     kernel: Span = 3

@@ -8,7 +8,7 @@ from pcgraph.topology.options import PLUGINS
 from pcgraph.topology.parts import Edge
 from pcgraph.topology.regions import Block
 
-_MAY_DIFFER = ("error", "scale", "tied", "norm", "dropout", "where", "delay")
+_MAY_DIFFER = ("error", "scale", "tied", "norm", "dropout", "where", "delay", "constraint")
 _AS_WRITTEN = {"blocks": "slices", "pruned": "prunes", "densities": "density"}
 
 

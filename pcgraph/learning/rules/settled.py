@@ -6,7 +6,8 @@
 
 In 2 and 3 the sensory groups and the edges that close a cycle go on sending what they sent in the
 last sweep, so neither a label nor a loop can learn to predict itself. What was left of a latent
-group's errors when it had settled is subtracted, so only the truth teaches.
+group's errors when it had settled is subtracted, so only the truth teaches. A neuron that
+has settled on its bound at 0 stays there and has no error, like a ReLU that is off.
 """
 
 from dataclasses import replace
@@ -17,7 +18,7 @@ from pcgraph.model.energy import E, eps, readout
 from pcgraph.model.graph import Term
 from pcgraph.model.losses import Comparison
 from pcgraph.model.state import State
-from pcgraph.plan.nodes import Node, Value, where
+from pcgraph.plan.nodes import Node, Value, broadcast, if_less, where
 from pcgraph.plan.program import Carry, Loop
 from pcgraph.solvers.relaxation import is_finite
 from pcgraph.solvers.rewrites.bfloat16 import with_bfloat16
@@ -88,9 +89,12 @@ class _Batch:
         taught = {name: known.get(name, 0.0) - self._shown.get(name, 0.0) for name in fixed}
         remainders = {term: eps(settled, term) for term in graph.terms if term.group not in taught}
 
+        bounded = (name for name in graph.kinks if name not in taught)
+        off = {n: broadcast(if_less(0.0, settled.x[n], 0.0, 1.0), graph.sizes[n]) for n in bounded}
+
         def due_to_the_truth(term: Term, at: Comparison) -> Comparison:
             if term in remainders:
-                error = at.eps - remainders[term]
+                error = where(off.get(term.group, 0.0), 0.0, at.eps - remainders[term])
                 return at._replace(x=term.loss.prediction(at.mu) + error, eps=error)
             counted = taught[term.group]
             return at._replace(eps=where(counted, at.eps, 0.0), counted=counted)
@@ -101,4 +105,4 @@ class _Batch:
         state = settled.at(x, products=products, clamped=taught, adjust=due_to_the_truth)
         guesses = {name: readout(settled, name) for name in x if name == graph.topology.label}
         clamps = self._clamps._replace(whole=frozenset(fixed), partial=frozenset())
-        return Start(state, clamps, {}, guesses, fixed, sweeps.order)
+        return Start(state, clamps, off, guesses, fixed, sweeps.order)

@@ -9,7 +9,7 @@ waits. That leaves a single backward pass, so `rule=backprop` is the same plan.
 from pcgraph.learning.rules.rule import TrainingStep, Update
 from pcgraph.model.energy import dE_dmu, dE_dx_through_edges, mu
 from pcgraph.model.graph import Term
-from pcgraph.plan.nodes import Value
+from pcgraph.plan.nodes import Value, if_less
 from pcgraph.solvers.relaxation import is_finite
 from pcgraph.solvers.starts import begin
 from pcgraph.topology.order import sweep_order
@@ -24,7 +24,10 @@ def zil(step: TrainingStep) -> Update:
     swept, backward = start.state, start.state.at({}, imposed=errors)
     for name in reversed(sweep_order(graph.topology, graph.sizes)):
         for term in graph.terms_of[name]:
-            passed_back = term.loss.by_mu(dE_dx_through_edges(backward, name), mu(swept, term))
+            dE_dx = dE_dx_through_edges(backward, name)
+            if name in graph.kinks:  # a bound acts as a ReLU does
+                dE_dx = if_less(0.0, swept.x[name], dE_dx, 0.0)
+            passed_back = term.loss.by_mu(dE_dx, mu(swept, term))
             errors[term] = start.hold(name, dE_dmu(swept, term), passed_back)
     finite = is_finite(swept, swept.x)
     return Update(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Self
 
+import torch
 from torch import Tensor
 
 from pcgraph.model.predictors.predictor import Nodes, Predictor
@@ -83,6 +84,13 @@ class Conv(Predictor):
 
     def around(self, activities: tuple[Value, ...]) -> Self:
         return self._variant(_anchor=activities[0]) if self._rounded else self
+
+    def ends(self) -> tuple[Tensor, Tensor]:
+        """The target and the source channel of each entry, which broadcast to the weight."""
+        way = self.geometry
+        coarse = torch.arange(way.coarse[2]).view(-1, 1, 1, 1)
+        fine = torch.arange(way.fine[2]).view(1, 1, 1, -1)
+        return (fine, coarse) if way.transposed else (coarse, fine)
 
     def get_weight(self) -> Tensor:
         """The kernel, as torch's `conv2d` and `conv_transpose2d` take it."""

@@ -47,6 +47,10 @@ class Matrix(Predictor):
         self._count, self.shapes["weight"] = pattern.count, self._layout(pattern)
         self.weight.data = self.weight.new_zeros(self.shapes["weight"])
 
+    def ends(self) -> tuple[Tensor, Tensor]:
+        """The target and the source neuron of each entry, which broadcast to the weight."""
+        return torch.arange(self.shape[0])[:, None], torch.arange(self.shape[1])[None]
+
     def block(self, rows: range, columns: range) -> Self | None:
         """The same edge with only the connections in a block of the matrix, if that is cheaper."""
         return None

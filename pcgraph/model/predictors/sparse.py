@@ -69,6 +69,10 @@ class Sparse(Matrix):
             _on_device={},
         )
 
+    def ends(self) -> tuple[Tensor, Tensor]:
+        targets, sources = np.divmod(self.keys(), self.shape[1])
+        return torch.from_numpy(targets), torch.from_numpy(sources)
+
     def pattern(self) -> Pattern:
         rows = np.repeat(np.arange(self.shape[0]), np.diff(self._starts))
         return Pattern(self.shape, rows * self.shape[1] + self._columns)

@@ -37,6 +37,9 @@ class Tied(Matrix):
     def _transposed(self, matrix: Tensor) -> Tensor:
         return matrix.view(self.lender.shape).T.flatten()
 
+    def ends(self) -> tuple[Tensor, Tensor]:
+        return self.lender.ends()[::-1]
+
     def pattern(self) -> Pattern:
         return self.lender.pattern().transposed()
 

@@ -24,7 +24,7 @@ class Leaves(Coordinates):
         while waiting:
             name = waiting.pop()
             terms = graph.terms_of[name]
-            if len(terms) != 1 or (gaussian and not terms[0].loss.gaussian):
+            if not graph.rests_at_mu(name) or (gaussian and not terms[0].loss.gaussian):
                 continue
             self._leaves[name] = terms[0]
             entering = [] if name in start.known else terms[0].predictors
