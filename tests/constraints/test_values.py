@@ -225,3 +225,16 @@ def test_the_bound_holds_under_each_rule(settings):
 def test_a_gpu_finds_the_lasso():
     net = coder("activation=identity, prior=laplace", dtype=torch.float32, device="cuda")
     assert_same_code(net.infer({"x": DATA}).values["z"], lasso(), 2e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "cause"),
+    [
+        ("prior=cauchy", {"settle": 1}, "would teach nothing"),
+        ("prior=laplace", {"rule": "backprop"}, "one error a group"),
+        ("nonnegative=true", {"nudge": 0.1}, "add centred=true"),
+    ],
+)
+def test_a_rule_that_cannot_keep_them_is_refused(options, settings, cause):
+    with pytest.raises(pcgraph.PCGraphError, match=cause):
+        pcgraph.Trainer(network(CHAIN.format(options)), **settings)

@@ -117,7 +117,8 @@ def test_tied_edges_obey_the_constraints_of_both(backend, direction):
     source, target = direction
     net = network(
         "sensory x[16], y[3]\nneurons a[10] (excitatory=0.8)\n"
-        f"x <-> a (tied=true, density=0.8)\na -> y\ntune {source} -> {target} (constraint=unit_norm)",
+        f"x <-> a (tied=true, density=0.8)\na -> y\n"
+        f"tune {source} -> {target} (constraint=unit_norm)",
         backend=backend,
     )
     pcgraph.Trainer(net, lr=0.1).step(BATCH)
@@ -134,7 +135,8 @@ def test_tied_neurons_of_opposite_kinds_are_not_joined():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_a_convolution_obeys_by_source_channel(dtype):
     net = network(
-        "sensory x[4, 4], y[3]\nneurons a[4, 4, 5] (excitatory=0.8), b[2, 2, 3]\nx -> a (connect=conv)\n"
+        "sensory x[4, 4], y[3]\nneurons a[4, 4, 5] (excitatory=0.8), b[2, 2, 3]\n"
+        "x -> a (connect=conv)\n"
         "bidirectional a -> b (connect=conv, stride=2, constraint=unit_norm)\na -> y\nb -> y",
         dtype,
     )
@@ -217,3 +219,28 @@ def test_a_gpu_projects_as_a_processor_does(backend):
             trainer.step(BATCH)
     assert stored_weights_obey(nets[1])
     torch.testing.assert_close(*map(weights_of, nets), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("rule", ["il", "cpc"])
+def test_a_torch_optimizers_update_is_projected(rule):
+    nets = network(), network()
+    own = torch.optim.SGD(nets[0].parameters(), lr=3)
+    pcgraph.Trainer(nets[0], rule=rule, optimizer=own).step(BATCH)
+    pcgraph.Trainer(nets[1], rule=rule, optimizer="sgd", lr=3).step(BATCH)
+    assert stored_weights_obey(nets[0])
+    torch.testing.assert_close(*map(weights_of, nets))
+
+
+def test_they_hold_in_the_lanes_of_a_series():
+    net = network(
+        "sensory x[3]\nneurons z[10] (excitatory=0.8, prior=laplace, nonnegative=true)\n"
+        "z -> x (constraint=unit_norm)\nz -> z (delay=1)\nerror prior (precision=0.05)"
+    )
+    first, series = net.get_weight("z", "z", delay=1), RANDOM.random((2, 12, 3))
+    pcgraph.Trainer(net, lr=0.05, epochs=2).fit(series)
+    delayed = net.predictors[net.topology.edge("z", "z", delay=1)].get_weight()
+    assert not delayed.equal(first)
+    assert (delayed * SIGNS >= 0).all()
+    stream = net.stream()
+    code = torch.cat([stream.step({"x": series[:, t]}).values["z"] for t in range(3)])
+    assert 0 == code.min() < code.max()
