@@ -220,8 +220,9 @@ class Learner:
         step = TrainingStep(
             graph, clamps, settings, optimizer, size, self._noise, reject_rise, watched
         )
-        # Without a cycle or a mask, the textbook's first sweep is already the settled state.
-        settles = settings.settle and (self._cycles or clamps.partial)
+        # Without a cycle, a mask or a bound, the textbook's first sweep leaves no error either.
+        bounded = graph.kinks.keys() - clamps.whole
+        settles = settings.settle and (self._cycles or clamps.partial or bounded)
         if settings.settle and not settles:
             step.settings = replace(
                 settings, cue=tuple(graph.sizes.keys() - graph.topology.predicted)

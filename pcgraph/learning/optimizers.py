@@ -10,6 +10,7 @@ from torch import Tensor
 from pcgraph.errors import UsageError
 from pcgraph.learning import gradients
 from pcgraph.learning.settings import TrainSettings
+from pcgraph.model.constraints import Constraint
 from pcgraph.model.graph import EnergyGraph
 from pcgraph.model.predictors import Predictor
 from pcgraph.model.state import State
@@ -43,6 +44,7 @@ class Trained:
     owner: Predictor | None = None
     limit: float = _LARGEST_WEIGHT
     uses: Value = 1.0  # 0 where a lesion has cut it, so that not even decay or momentum moves it
+    constraint: Constraint | None = None
 
     def gradient(self, states: Sequence[State]) -> Value:
         """The mean over `states`."""
@@ -52,7 +54,8 @@ class Trained:
     def permitted(self, old: Value, new: Value) -> Value:
         """What becomes of an optimizer's `new` values."""
         new = if_less(0.0, self.uses, new, old)
-        return if_less(absolute(new), self.limit, new, old)
+        new = if_less(absolute(new), self.limit, new, old)
+        return self.constraint.in_plan(new) if self.constraint else new
 
 
 def trained_parameters(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, Trained]:
@@ -67,6 +70,7 @@ def trained_parameters(graph: EnergyGraph, settings: TrainSettings) -> dict[Tens
                 first = Trained(name, [], 0.0, decay, owner, uses=0.0)
                 entry = trained.setdefault(weight, first)
                 entry.gradients.append(partial(gradients.by_weight, term, p, number))
+                entry.constraint = graph.circuit.constraints.get(weight)
                 entry.uses += graph.uses(p, number)
                 usual = settings.shortcut_lr_scale if p.edge in slowed else 1.0
                 own = usual if p.edge.lr_scale is None else p.edge.lr_scale

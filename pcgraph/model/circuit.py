@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pcgraph.errors import ModelFileError, UsageError, unknown
+from pcgraph.model.constraints import Constraint, constraints
 from pcgraph.model.initial import initial_weights
 from pcgraph.model.lesions import Cut
 from pcgraph.model.parameters import Parameter, Watcher, validate
@@ -39,6 +40,7 @@ class Circuit(torch.nn.Module):
     like: Tensor  # empty, of the network's type and on its device
     fill: Tensor  # what each sensory neuron stands at while it is unknown
     cuts: tuple[Cut, ...] = ()  # the connections that are lesioned
+    constraints: Mapping[Tensor, Constraint]  # of each weight that has any
 
     @in_plain_torch
     def __init__(
@@ -72,6 +74,9 @@ class Circuit(torch.nn.Module):
         self._precision_numbers, self.log_precisions = self._make_vectors(logs)
         if stored is not None:
             self.take(stored)
+        elif not self.like.is_meta:
+            for constraint in constraints(topology, self.predictors.values()).values():
+                constraint.give_signs(topology)
         self.check_parameters()
 
     def _make_predictors(self, stored: Stored | None) -> dict[Edge, Predictor]:
@@ -199,12 +204,14 @@ class Circuit(torch.nn.Module):
                 raise UsageError("the modules in net.edges cannot be replaced; set their weights")
             validate(self, self._shapes(), self.like)
             self._watcher = Watcher(self)
+            self.constraints = constraints(self.topology, self.predictors.values())
         if self._watcher.edited():
             for edge, predictor in self.predictors.items():
                 for weight in predictor.core.parameters():
                     predictor.core.zero_pruned(weight.data)
                 if edge.residual:
                     predictor.set_values(self.like.new_ones(predictor.count))
+            self.constrain()
             self.note_update()
         return self._watcher, torch.get_num_threads(), self.products, self.cuts, self.fill._version
 
@@ -212,6 +219,10 @@ class Circuit(torch.nn.Module):
         """As `parameters()`, but quick enough for each batch."""
         self.check_parameters()
         return self._watcher.tensors
+
+    def constrain(self) -> None:
+        for constraint in self.constraints.values():
+            constraint.enforce()
 
     def note_update(self) -> None:
         """Record a change of the weights by the engine itself, which needs no check."""
@@ -259,13 +270,18 @@ class Circuit(torch.nn.Module):
         *,
         delay: int | None = None,
     ) -> None:
-        """From a dense `[target, source]`. Pruned weights stay zero, with a warning."""
+        """From a dense `[target, source]`. Pruning and constraints still hold, with a warning."""
         shape = self.get_weight(source, target, error, delay=delay).shape
         predictor = self._core(source, target, error, delay)
         what = (
             f"the weight of {predictor.edge.ends}{', [target, source],' * predictor.edge.is_matrix}"
         )
         predictor.set_weight(self._checked(weight, shape, what))
+        for constraint in filter(None, map(self.constraints.get, predictor.weights)):
+            asked = constraint.weight.data.clone()
+            constraint.enforce()
+            if not torch.allclose(asked, constraint.weight.data, 1e-4, 0):
+                _log.warning("set_weight changed %s to obey constraints", predictor.edge.name)
         self.note_update()
 
     def get_module(

@@ -38,6 +38,8 @@ def idle_options(
             yield f"'activation' has no effect on {listed}: it acts on edges that leave a group"
         if options.get("top_k", 1) < 1 and sources.isdisjoint(names):
             yield f"'top_k' has no effect on {listed}: it acts on edges that leave a group"
+        if "excitatory" in options and sources.isdisjoint(names):
+            yield f"'excitatory' has no effect on {listed}: it acts on edges that leave a group"
         if options.get("bias") and predicted.isdisjoint(names):
             yield f"'bias' has no effect on {listed}: no edge enters it"
     yield from near_misses(edges)
