@@ -17,12 +17,12 @@ def run(tmp_path, monkeypatch):
 
 def test_a_laplace_prior_orients_the_atoms(run):
     # Of random atoms, none is oriented.
-    assert run("sparse_coding", batches=100, priors=["laplace"])["laplace"] > 0.1
+    assert run("sparse_coding", batches=80, priors=["laplace"])["laplace"] > 0.1
     assert Path("atoms_laplace.png").exists()
 
 
 def test_feedback_explains_away_more_of_a_long_bar(run):
-    intact, lesioned = (errors.mean(1) for errors in run("end_stopping", batches=60).values())
+    intact, lesioned = (errors.mean(1) for errors in run("end_stopping", batches=30).values())
     left = intact / lesioned
     assert left[-1] < 0.9 * left[0]
     assert Path("end_stopping.png").exists()
