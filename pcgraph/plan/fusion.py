@@ -29,6 +29,10 @@ class Formula(NamedTuple):
     operations: tuple[tuple[Op, tuple[int, ...]], ...]
     outputs: tuple[tuple[int, Op], ...]  # a value, and the operation that made it
 
+    @property
+    def reduces(self) -> bool:
+        return any(op.kind is Kind.REDUCTION for _, op in self.outputs)
+
 
 class Pass:
     """One node that is not element-wise, or several that are."""

@@ -22,6 +22,7 @@ from pcgraph.plan.runners.native import (
     crowding,
     elementwise,
     openmp,
+    sequences,
     tape,
 )
 from tests.plan.watching import needs_native, runner_for, running_on, threads
@@ -118,6 +119,7 @@ def test_every_operation_has_a_native_form():
         *calls.FORMS,
         *convolution.FORMS,
         *elementwise.FORMS,
+        *sequences.FORMS,
     }
 
 

@@ -2,4 +2,5 @@
 
 A batch is cut into panels: `[neuron, sample]` blocks, a few vectors of samples wide. Each core
 keeps its own panels through a whole relaxation. Products read the weights as they are stored.
+A batch of one has kernels of its own.
 """

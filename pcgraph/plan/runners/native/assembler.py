@@ -128,6 +128,14 @@ class Kernel:
         builder.cbranch(counter.get() < stop, body, after)
         builder.position_at_end(after)
 
+    def each_vector(self, count: Register, visit: Callable[[Register, Any], None]) -> None:
+        """`visit(offset, mask)` along `count` numbers. Only a last, short vector has a mask."""
+        whole = count / self.lanes * self.lanes
+        with self.loop(0, whole * BYTES, self.lanes * BYTES) as offset:
+            visit(offset, None)
+        with self.builder.if_then(whole < count):
+            visit(whole * BYTES, self.first_lanes(count - whole))
+
     def pointer(self, address: Register) -> Any:
         return self.builder.inttoptr(address.value, POINTER)
 
@@ -208,4 +216,7 @@ class Kernel:
             count = values[0].type.count * min(len(values), 2)
             halves = [[i for i in range(count) if i // run % 2 == half] for half in (0, 1)]
             values = [self.builder.fadd(*(self.shuffle(*p, h) for h in halves)) for p in pairs]
+        while len(values) > 1:  # there were more vectors than lanes
+            both = list(range(2 * values[0].type.count))
+            values = [self.shuffle(*p, both) for p in zip(values[::2], values[1::2], strict=True)]
         return Register(self, values[0])

@@ -1,11 +1,11 @@
 """The kernel calls that compute each kind of node."""
 
 from collections.abc import Callable, Sequence
-from math import gcd
+from math import gcd, inf
 from typing import Any
 
 from pcgraph.plan import ops
-from pcgraph.plan.fusion import Pass, Varies
+from pcgraph.plan.fusion import Formula, Pass, Varies
 from pcgraph.plan.matrices import Rows
 from pcgraph.plan.nodes import Node, nodes_in
 from pcgraph.plan.runners.checks import conform
@@ -69,9 +69,9 @@ class Calls:
         rows, _, stride = self._layout(node)
         return _parts(rows * stride, self.width) if node.batched else rows * stride
 
-    def split(self, total: int, multiple: int, *, worthwhile: bool = True) -> tuple[int, int]:
+    def split(self, total: int, multiple: int, *, most: float = inf) -> tuple[int, int]:
         """The number of tasks, and the part of `total` that each gets."""
-        part = _parts(total, multiple * (self.threads if worthwhile else 1)) * multiple or 1
+        part = _parts(total, multiple * int(max(min(self.threads, most), 1))) * multiple or 1
         return _parts(total, part), part
 
     def elementwise(self, fused: Pass, targets: list[Buffer]) -> None:
@@ -79,9 +79,8 @@ class Calls:
         sources = [self.buffers[value] for value in fused.inputs]
         if formula.batched:
             code = elementwise.over_panels(self.lanes, formula, self.width)
-            reduces = any(op.kind is ops.Kind.REDUCTION for _, op in formula.outputs)
             idle = self.panels < self.threads and size * self.width >= _SMALLEST_SPLIT_PANEL
-            if reduces or not idle or (tasks := gcd(size, self.threads)) <= self.panels:
+            if formula.reduces or not idle or (tasks := gcd(size, self.threads)) <= self.panels:
                 operands = map(by_panel, targets), map(by_panel, sources)
                 self.tape.add(code, self.panels, *operands, [size])
                 return
@@ -92,8 +91,14 @@ class Calls:
                 reads = [in_panel(each, panel, 0, strides.get(how, 0)) for each, how in inputs]
                 writes = [in_panel(each, panel, 0, part * self.row) for each in targets]
                 self.tape.add(code, tasks, writes, reads, [part])
-            return
-        tasks, part = self.split(size, 16, worthwhile=size >= _SMALLEST_SPLIT_ARRAY)
+        else:
+            self.over_shared(fused, formula, targets)
+
+    def over_shared(self, fused: Pass, formula: Formula, targets: list[Buffer]) -> None:
+        size, sources = fused.extent.size, [self.buffers[value] for value in fused.inputs]
+        # One sample's next product needs all of its values, so threads would only wait.
+        least = _SMALLEST_SPLIT_PANEL if fused.extent.batched else _SMALLEST_SPLIT_ARRAY
+        tasks, part = self.split(size, 16, most=1 if size < least or formula.reduces else inf)
         writes = [Operand(buffer, 0, part * BYTES) for buffer in targets]
         reads = [
             Operand(buffer, 0, 0 if varies is Varies.NOTHING else part * BYTES)
@@ -189,7 +194,7 @@ class Calls:
 
     def _by_rows(self, weights: int, *, wanted: bool = False) -> bool:
         """Whether to split a product by rows, as when panels do not divide among the threads."""
-        large = weights * self.width >= _SMALLEST_SPLIT_PRODUCT
+        large = weights * max(self.width, self.lanes) >= _SMALLEST_SPLIT_PRODUCT
         return large and (wanted or 0 < self.panels % self.threads * 4 >= self.panels)
 
     def outer(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
@@ -219,7 +224,7 @@ class Calls:
     ) -> None:
         rows, columns = node.detail
         paired = nodes_in(node.args)[0].op is ops.BFLOAT16
-        tasks, part = self.split(rows, 1, worthwhile=node.size >= _SMALLEST_SPLIT_ARRAY)
+        tasks, part = self.split(rows, 1, most=1 if node.size < _SMALLEST_SPLIT_ARRAY else inf)
         a = Operand(factors[0], offsets[0], part * strides[0], contained=False)
         widest = self.processor.widest_panel
         unmasked = 0 if self.processor.has_mask_registers else columns // widest * widest
@@ -240,7 +245,7 @@ class Calls:
 
     def sparse_product(self, node: Node, target: Buffer, values: Buffer, x: Buffer) -> None:
         indices, sizes, distant = self._structure(node.detail)
-        code = sparse.multiply(self.lanes, self.width, distant=distant)
+        code = sparse.multiply(min(self.lanes, self.width), self.width, distant=distant)
         if not self._by_rows(4 * len(node.detail.columns)):
             reads = [Operand(values), by_panel(x), *indices]
             self.tape.add(code, self.panels, [by_panel(target)], reads, [*sizes, node.size, 0])
@@ -254,7 +259,9 @@ class Calls:
         indices, sizes, distant = self._structure(node.detail)
         tasks, part = self.split(node.detail.shape[0], 1)
         for panel in range(self.panels):
-            code = sparse.outer(self.lanes, self.width, distant=distant, accumulate=panel > 0)
+            code = sparse.outer(
+                min(self.lanes, self.width), self.width, distant=distant, accumulate=panel > 0
+            )
             reads = [in_panel(left, panel), in_panel(right, panel), *indices]
             self.tape.add(code, tasks, [Operand(target)], reads, [*sizes, part, part])
 

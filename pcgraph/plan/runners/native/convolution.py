@@ -93,6 +93,8 @@ def left_to_torch(nodes: list[Node], buffers: Buffers, threads: int) -> set[Node
     A thread takes whole panels, so a small batch leaves lanes or threads idle.
     """
     own = {node for node in nodes if node.op in FORMS}
+    if buffers.width == 1:
+        return own
     capacity = -(-buffers.panels // threads) * threads * buffers.width
     gain = sum(
         buffers.batch * _cost_in_torch(node.detail) - capacity * _cost_in_panels(node.detail)

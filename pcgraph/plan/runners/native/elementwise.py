@@ -131,24 +131,36 @@ def over_panels(kernel: Kernel, formula: Formula, width: int) -> None:
 
 @compiled
 def over_shared(kernel: Kernel, formula: Formula) -> None:
-    """A formula that all samples share, such as an update. Each task does `part` numbers."""
-    lanes = kernel.lanes
+    """A formula that all samples share, such as an update. Each task does `part` numbers.
+
+    It also serves a batch of one. A formula with a reduction must then be a single task.
+    """
     targets, sources = kernel.operands(len(formula.outputs)), kernel.operands(len(formula.inputs))
     size, part = kernel.arguments(2)
     inputs = zip(sources, formula.inputs, strict=True)
     scalars = {at: kernel.broadcast(at) for at, varies in inputs if varies is Varies.NOTHING}
+    outputs = zip(targets, formula.outputs, strict=True)
+    reduced = {at: _REDUCTIONS[op] for at, (_, op) in outputs if op in _REDUCTIONS}
+    totals = {at: Cell(kernel.zeros() + first) for at, (first, _) in reduced.items()}
 
     def evaluate(offset: Register, mask: Any) -> None:
         values = [scalars.get(at) or kernel.load(at + offset, mask) for at in sources]
         for at, result in zip(targets, _evaluate(formula, values), strict=True):
-            kernel.store(result, at + offset, mask)
+            if at not in reduced:
+                kernel.store(result, at + offset, mask)
+                continue
+            total = reduced[at][1](before := totals[at].get(), result)
+            totals[at].set(total if mask is None else before.unless(mask, total))
 
-    count = (size - part * kernel.task).at_most(part).at_least(0)
-    whole = count / lanes * lanes
-    with kernel.loop(0, whole * BYTES, lanes * BYTES) as offset:
-        evaluate(offset, None)
-    with kernel.builder.if_then(whole < count):
-        evaluate(whole * BYTES, kernel.first_lanes(count - whole))
+    kernel.each_vector((size - part * kernel.task).at_most(part).at_least(0), evaluate)
+    for at, (_, combine) in reduced.items():
+        total, run = totals[at].get(), kernel.lanes
+        while run := run // 2:
+            swapped = kernel.shuffle(
+                total.value, total.value, [i ^ run for i in range(kernel.lanes)]
+            )
+            total = combine(total, Register(kernel, swapped))
+        kernel.store(Register(kernel, kernel.builder.extract_element(total.value, INT32(0))), at)
 
 
 @compiled

@@ -11,7 +11,7 @@ from pcgraph.plan import ops
 from pcgraph.plan.fusion import Pass, fuse, in_phases
 from pcgraph.plan.nodes import Node, nodes_in
 from pcgraph.plan.program import Stage
-from pcgraph.plan.runners.native import convolution, elementwise, sequences
+from pcgraph.plan.runners.native import convolution, elementwise, one_sample, sequences
 from pcgraph.plan.runners.native.assembler import BYTES
 from pcgraph.plan.runners.native.buffers import Buffers, aligned
 from pcgraph.plan.runners.native.calls import FORMS, Calls
@@ -24,6 +24,8 @@ _FORMS = FORMS | convolution.FORMS | sequences.FORMS
 
 def _panel_width(stages: list[Stage], batch: int, threads: int, processor: Processor) -> int:
     """The widest panels that give each thread one, but no narrower than products can use well."""
+    if batch == 1 and all(n.op is not ops.BFLOAT16 for stage in stages for n in stage.nodes):
+        return 1
     width = processor.widest_panel
     while width > processor.lanes and batch <= width // 2:
         width //= 2
@@ -71,6 +73,9 @@ class NativeRunner:
         self._batch, self._processor = batch, processor
         self._threads = torch.get_num_threads()
         self._buffers = Buffers(batch, _panel_width(stages, batch, self._threads, processor))
+        alone = self._buffers.width == 1
+        self._calls = one_sample.OneSample if alone else Calls
+        self._forms = _FORMS | one_sample.FORMS if alone else _FORMS
         nodes = [node for stage in stages for node in stage.nodes]
         # PyTorch does the operations on images that panels do not suit. What only such operations
         # read stays in its tensors.
@@ -100,7 +105,7 @@ class NativeRunner:
 
     def _record(self, stage: Stage, needs: set[Node], needed_later: set[Node]) -> _Recording:
         buffers, recording = self._buffers, _Recording()
-        calls = Calls(recording.tape, buffers, self._processor, self._threads)
+        calls = self._calls(recording.tape, buffers, self._processor, self._threads)
         passes = in_phases(fuse(stage.nodes, needed_later.union(stage.results)))
         last_reader = {node: each for each in passes for node in nodes_in(each.inputs)}
 
@@ -143,7 +148,7 @@ class NativeRunner:
         elif node.op is ops.GIVEN:
             recording.inputs.append((calls.load(buffers[node], node.size), node.detail[0]))
         elif node.op is not ops.SAMPLE_WEIGHT:  # which `place` has filled in
-            form = _FORMS[node.op]
+            form = self._forms[node.op]
             if node in self._in_torch:
                 form = Calls.call if node in self._in_panels else Calls.call_and_keep
             form(calls, node, buffers[node], *(buffers[arg] for arg in node.args))

@@ -25,7 +25,8 @@ _TERMS = 256  # of an outer product at a time, for the same reason
 
 def left_to_torch(nodes: list[Node], buffers: Buffers) -> set[Node]:
     """A few samples would leave most lanes idle."""
-    return {node for node in nodes if node.op in FORMS and 4 * buffers.batch <= buffers.width}
+    few = 4 * buffers.batch <= max(buffers.width, 4)
+    return {node for node in nodes if node.op in FORMS and few}
 
 
 def row_product(calls: Calls, node: Node, target: Buffer, weight: Buffer, x: Buffer) -> None:
