@@ -25,6 +25,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cuda: needs a GPU, and is skipped without one")
+    # Hypothesis looks for who holds its generator, and does not see what `gc.freeze` has put away.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random`")
 
 
 def pytest_collection_finish():

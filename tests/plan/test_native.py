@@ -120,6 +120,7 @@ def test_every_operation_has_a_native_form():
         *convolution.FORMS,
         *elementwise.FORMS,
         *sequences.FORMS,
+        *sequences.FORMS,
     }
 
 

@@ -56,12 +56,17 @@ def items(case, count, seed):
 
 def answers(path, case):
     """All that the model at `path` says of three items, as lists."""
-    net = pcgraph.Network.load(path)
+    net = filling = pcgraph.Network.load(path)
+    limit = {}
+    if case == "learned":
+        # Precisions near 1e-4 make the search for missing pixels magnify rounding, which differs
+        # between processors. Where half are missing, even float64 holds only for the first steps.
+        filling, limit = pcgraph.Network.load(path, dtype=torch.float64), {"steps": 20}
     x, labels, holed = items(case, 3, seed=1)
     random = np.random.default_rng(2)
     state = {name: random.random((3, *group.shape)) for name, group in net.topology.groups.items()}
 
-    def label_scores(x, **keywords):
+    def label_scores(net, x, **keywords):
         results = []
         net.predict(x, watch=results.append, **keywords)
         return results[-1].prediction("label")
@@ -70,16 +75,16 @@ def answers(path, case):
         "energy": net.infer(state, steps=0).energy,
         "relaxed energy": net.infer({"image": state["image"]}).energy,
         "classify": net.classify(holed),
-        "predict": label_scores(x),
-        "predict, missing": label_scores(holed[1:]),
+        "predict": label_scores(net, x),
+        "predict, missing": label_scores(filling, holed[1:]),
         "generate": net.generate(labels),
         "generate, samples": net.generate(labels[:1], samples=2),
-        "complete": net.complete(holed),
-        "complete, labels": net.complete(holed, labels=labels),
+        "complete": filling.complete(holed),
+        "complete, labels": filling.complete(holed, labels=labels),
         "denoise": net.denoise(x),
     }
     if case != "table":
-        found["predict, keep"] = label_scores(x, keep=0.5, part="random")
+        found["predict, keep"] = label_scores(filling, x, keep=0.5, part="random", **limit)
         with tempfile.TemporaryDirectory() as folder:
             files = {"data": Path(folder, "a.npz"), "test_data": Path(folder, "b.npz")}
             trained = items(case, 24, seed=0)
