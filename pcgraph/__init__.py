@@ -86,7 +86,7 @@ _HOMES = {
 
 @collector_paused()
 def __getattr__(name: str) -> Any:
-    if name in ("data", "distributed", "pictures", "strategies"):
+    if name in ("data", "distributed", "pictures", "sklearn", "strategies"):
         return import_module(f"pcgraph.{name}")
     if name in __all__:
         globals()[name] = getattr(import_module(f"pcgraph.{_HOMES.get(name, 'errors')}"), name)

@@ -10,18 +10,23 @@ import numpy as np
 import torch
 
 from pcgraph import defaults, modes
-from pcgraph.data import Encoding
+from pcgraph.data import Encoding, as_dataset
+from pcgraph.data.arrays import as_array, is_frame
+from pcgraph.data.filling import filled_frame
 from pcgraph.errors import UsageError
 from pcgraph.language.lesions import cuts_of
 from pcgraph.model.circuit import Circuit
 from pcgraph.modes import text
-from pcgraph.modes.classify import read_label
+from pcgraph.modes.classify import read_classes, read_label
 from pcgraph.modes.complete import Complete
 from pcgraph.modes.denoise import Denoise
+from pcgraph.modes.encode import encoded
 from pcgraph.modes.forecast import continued
 from pcgraph.modes.generate import generated
+from pcgraph.modes.impute import imputed
 from pcgraph.modes.own_units import OwnUnits
 from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
+from pcgraph.modes.surprise import energies
 from pcgraph.solvers.inference import infer
 from pcgraph.solvers.past import Past
 from pcgraph.solvers.result import Result
@@ -77,6 +82,11 @@ class Tasks(Circuit):
             return _like(x, scores.reshape(len(scores), -1).argmax(axis=1))
         return _like(x, self.encoding.decode(query.label, scores))
 
+    def probabilities(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
+        """`[items, classes]`, in the order of `encoding.classes`."""
+        found = read_classes(self.query("classify", **settings), x, known)[1]
+        return _like(x, found).to(self.dtype)
+
     def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The label of each item in the units of the training labels."""
         query = self.query("predict", **settings)
@@ -113,6 +123,32 @@ class Tasks(Circuit):
             cues = query.noisy(cues)
         parts = [query.decode(query.input, Denoise().restored(query, cue)) for cue in cues]
         return _like(x, np.concatenate(parts))
+
+    def encode(self, x: Any, *, known: Any = None, **settings: Any) -> dict[str, torch.Tensor]:
+        """Each free group's relaxed values, under its name."""
+        codes = encoded(self.query("encode", **settings), x, known)
+        return {name: _like(x, values) for name, values in codes.items()}
+
+    def surprise(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
+        """The energy of each item, which is high for what is unlike the training data."""
+        return _like(x, energies(self.query("surprise", **settings), x, known))
+
+    def impute(self, frame: Any, **settings: Any) -> Any:
+        """A copy of a data frame or an array, with guesses in place of its missing values."""
+        query, encoding = self.query("impute", **settings), self.encoding
+        if is_frame(frame):
+            if encoding is None or not query.column_sizes(query.input):
+                raise UsageError("the network was not fitted to a table, so impute takes an array")
+            return filled_frame(frame, imputed(query, encoding, as_dataset(frame)))
+        given = as_array(frame, "the items")
+        if given.dtype.kind not in "biuf" or query.is_mixed(query.input):
+            raise UsageError("a table with words or dates must be given as a data frame")
+        cues = query.chunks({query.input: given})
+        parts = [query.decode(query.input, Complete().restored(query, cue)) for cue in cues]
+        guesses = np.concatenate(parts)
+        if encoding and encoding.image_shape(query.input):
+            return _like(frame, guesses)  # like all images, in 0 to 1
+        return _like(frame, np.where(np.isnan(given), guesses.reshape(given.shape), given))
 
     def forecast(self, history: Any, horizon: int | None = None, **settings: Any) -> Any:
         """The frames after a series, `[horizon, ...]`; of several, `[sequence, horizon, ...]`."""

@@ -170,7 +170,9 @@ def fit_codec(
         if column is None:
             column = NUMBERS if values.ndim > 1 or as_numbers(values) is not None else _WORDS
         if column.kind == "words" and not is_label:
-            categories[name] = _classes_in(values, f"'{name}'", column.missing)
+            # A label is read with NA as a class, but here it is an input like any other.
+            missing = MISSING if name == source.label and not column.chosen else column.missing
+            categories[name] = _classes_in(values, f"'{name}'", missing)
         elif column.kind != "words" and (column.kind != "numbers" or column.chosen):
             columns[name] = column
     numbers = _numbers(tuple(fields), list(fields.values()), categories, columns)

@@ -119,6 +119,7 @@ def _named_fields(train: Dataset, group: "Group") -> tuple[str, ...]:
     if group.field is None:
         return (group.name,) if group.name in train.fields and not train.table else ()
     roles = {INPUT: train.inputs, LABEL: (train.label,) if train.label else ()}
+    roles["columns"] = roles[INPUT] + (roles[LABEL] if train.table else ())
     fields: list[str] = []
     for name in (group.field,) if isinstance(group.field, str) else group.field:
         found = find_name(name, train.fields)

@@ -50,6 +50,9 @@ class RunFolder(Folder):
         if outcome.predictions is not None:
             with files.replacing(self.path / "predictions.csv") as partial:
                 write_predictions(partial, items.need_test(), outcome.predictions)
+        if outcome.write_table is not None:
+            with files.replacing(self.path / f"{mode}.csv") as partial:
+                outcome.write_table(partial)
         self._write_picture(mode, outcome.picture(mode))
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:

@@ -7,7 +7,19 @@ import logging
 
 from pcgraph.data import Encoding
 from pcgraph.errors import UsageError, unknown
-from pcgraph.modes import classify, complete, custom, denoise, forecast, generate, predict, recall
+from pcgraph.modes import (
+    classify,
+    complete,
+    custom,
+    denoise,
+    encode,
+    forecast,
+    generate,
+    impute,
+    predict,
+    recall,
+    surprise,
+)
 from pcgraph.modes.mode import Mode
 from pcgraph.topology import Topology
 from pcgraph.topology.options import is_own_mode
@@ -19,6 +31,9 @@ MODES: dict[str, Mode] = {
     "recall": recall.Recall(),
     "complete": complete.Complete(),
     "denoise": denoise.Denoise(),
+    "encode": encode.Encode(),
+    "surprise": surprise.Surprise(),
+    "impute": impute.Impute(),
     "forecast": forecast.Forecast(),
 }
 """A run that names no mode takes the first of these that its network can answer."""
@@ -69,6 +84,7 @@ def choose_modes(topology: Topology, asked: list[str], encoding: Encoding) -> li
         return asked
     names = [n for n in mode_names(topology) if not mode_of(topology, n).is_redundant(encoding)]
     names = [n for n in names if mode_of(topology, n).in_time == bool(topology.delays)] or names
+    names = [n for n in names if asked or not mode_of(topology, n).only_if_asked]
     reasons = {name: obstacle(topology, name, encoding) for name in names}
     possible = [name for name in names if not reasons[name]]
     if not possible:

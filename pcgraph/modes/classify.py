@@ -9,6 +9,7 @@ from pcgraph.modes.chunks import Chunk
 from pcgraph.modes.items import Items
 from pcgraph.modes.mode import Mode
 from pcgraph.modes.outcome import Outcome, with_baseline
+from pcgraph.modes.probabilities import calibration_error, from_energies, from_scores
 from pcgraph.modes.query import Query
 
 
@@ -22,7 +23,7 @@ class Classify(Mode):
 
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
         test, classes = items.need_test(), encoding.classes or []
-        scores = read_label(query, test)
+        scores, probabilities = read_classes(query, test)
         predicted = encoding.decode(query.label, scores)
         chosen, truth = scores.reshape(len(scores), -1).argmax(axis=1), None
         metrics: dict[str, Any] = {"items": len(test)}
@@ -31,10 +32,12 @@ class Classify(Mode):
             if np.any(labels != UNLABELLED):
                 chosen, truth = chosen[items.scored], labels
                 commonest = items.training_mean(encoding, query.label).argmax()
-                own = _accuracy(chosen, truth) | _per_class(classes, chosen, truth)
+                labelled = truth != UNLABELLED
+                ece = calibration_error(probabilities[items.scored][labelled], truth[labelled])
+                own = _accuracy(chosen, truth) | {"ece": ece} | _per_class(classes, chosen, truth)
                 metrics = with_baseline(own, _accuracy(commonest, truth)) | metrics
         return Outcome(
-            {"predicted": predicted},
+            {"predicted": predicted, "probabilities": probabilities, "classes": np.array(classes)},
             metrics,
             lambda pictures, title: pictures.confusion_matrix(title, classes, chosen, truth),
             predicted,
@@ -43,22 +46,33 @@ class Classify(Mode):
 
 def read_label(query: Query, inputs: Any, known: Any = None) -> np.ndarray:
     """What the network predicts for the label's neurons."""
-    cues = query.cues(query.inputs(inputs), known)
     if query.task["try_classes"]:
-        return np.concatenate([_class_of_least_energy(query, cue) for cue in cues])
-    return query.answers(cues, query.label)
+        return read_classes(query, inputs, known)[0]
+    return query.answers(query.cues(query.inputs(inputs), known), query.label)
 
 
-def _class_of_least_energy(query: Query, cue: Chunk) -> np.ndarray:
-    """Clamp each class in turn. The answer is the label's neurons as they are for the best."""
-    label, items = query.topology.group(query.label), len(cue.values[query.input])
+def read_classes(query: Query, inputs: Any, known: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """The label's neurons, and the probability of each class."""
+    if not query.task["try_classes"]:
+        scores = read_label(query, inputs, known)
+        return scores, from_scores(query.topology, query.label, scores)
+    label = query.topology.group(query.label)
     classes = np.where(np.eye(label.size, dtype=bool), *label.range[::-1]).astype(np.float32)
+    cues = query.cues(query.inputs(inputs), known)
+    energies = np.concatenate([_energies(query, cue, classes) for cue in cues])
+    best = classes[energies.argmin(axis=1)].reshape(-1, *label.known_shape)
+    return best, from_energies(query.topology, energies)
+
+
+def _energies(query: Query, cue: Chunk, classes: np.ndarray) -> np.ndarray:
+    """`[items, classes]`, from clamping each class in turn."""
+    label, items = query.topology.group(query.label), len(cue.values[query.input])
     energies = []
     for row in classes:
         given = cue.values | {label.name: np.tile(row, (items, 1))}
         result = query.relax(given, known=cue.known or None, read=[label.name], diagnostics=True)
         energies.append(result.energy.tolist())
-    return classes[np.argmin(energies, axis=0)].reshape(items, *label.known_shape)
+    return np.transpose(energies)
 
 
 def _accuracy(chosen: Any, truth: np.ndarray) -> dict[str, Any]:

@@ -23,6 +23,8 @@ class Mode:
     """Whether an item with missing values is relaxed with the settings for inferring an input."""
     uses_trained_items = False
     uses_test_items = True
+    only_if_asked = False
+    """Whether a run that names no mode passes over it."""
     in_time = False
     """Whether it is for networks with a delay. The other modes take each item by itself."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ class Outcome:
     """Takes `pcgraph.pictures` and a title, so that only a picture waits for matplotlib."""
     predictions: np.ndarray | None = None
     """A row for each test item, to be written as predictions.csv."""
+    write_table: Callable[[Path], None] | None = None
+    """Writes `<mode>.csv`."""
 
     @property
     def headline(self) -> dict[str, float]:

@@ -79,7 +79,7 @@ class Query:
         self.topology, self.units, self._settings = topology, units, settings
         self.input, self.label = units.input or "", units.label or ""
         self.task, self.batch = settings.task, settings.batch
-        self._infer, self._seed, self.past = infer, seed, past
+        self._infer, self.seed, self.past = infer, seed, past
 
     def inputs(self, items: Any) -> dict[str, Any]:
         """An array is the input's. Named fields feed `clamp`, or all groups but the label."""
@@ -99,7 +99,7 @@ class Query:
         keep = self.task["keep"]
         if known is not None or keep in (None, 1) or self.input not in items:
             return self.chunks(items, known)
-        part = Part(*self._input_layout(), keep, self.task["part"] or "top", self._seed)
+        part = Part(*self._input_layout(), keep, self.task["part"] or "top", self.seed)
         return chunks(self.units, items, self.batch, part)
 
     def noisy(self, cues: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -107,7 +107,7 @@ class Query:
         low, high = self.topology.group(self.input).range
         deviation, random = (
             self.task["noise"] * (high - low),
-            np.random.default_rng([self._seed, 2]),
+            np.random.default_rng([self.seed, 2]),
         )
         for cue in cues:
             values = cue.values[self.input]

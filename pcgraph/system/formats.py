@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pcgraph.errors import UsageError
+from pcgraph.system.numbers import is_number
 
 _PICTURE_FORMATS = ("png", "svg", "pdf")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def picture_formats(asked: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -25,17 +25,24 @@ def picture_formats(asked: str | Iterable[str] | None) -> tuple[str, ...]:
     return formats
 
 
-def write_csv(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+def write_csv(
+    path: Path,
+    columns: Mapping[str, np.ndarray],
+    headings: list[str] | None = None,
+    delimiter: str = ",",
+) -> None:
+    """The `headings` are the columns' names unless given. An empty list leaves that row out."""
     cells = [[as_cell(value) for value in column.tolist()] for column in columns.values()]
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(as_cell, columns))
+        writer = csv.writer(file, delimiter=delimiter)
+        if headings := list(columns) if headings is None else headings:
+            writer.writerow(map(as_cell, headings))
         writer.writerows(zip(*cells, strict=True))
 
 
 def as_cell(value: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and _FORMULA.match(value) and value != "-" and not is_number(value):
         return f"'{value}"
     return value
 

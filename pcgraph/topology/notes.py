@@ -19,6 +19,7 @@ _UNUSED_IN_MODE = {
     **dict.fromkeys(("classify", "predict", "recall", "complete"), ("read", "noise", "rounds")),
     "generate": ("clamp", "read", "keep", "part", "noise", "rounds"),
     "denoise": ("clamp", "read", "keep", "part"),
+    "impute": ("clamp", "read", "keep", "part", "noise", "rounds"),
 }
 
 

@@ -29,7 +29,7 @@ CONNECTS = ("dense", "one_to_one", "local", "conv")
 # What users have registered, by option and then by name.
 PLUGINS: dict[str, dict[str, Any]] = {"activation": {}, "loss": {}, "connect": {}, "module": {}}
 RESERVED_MODES = ("classify", "generate", "recall", "complete", "denoise", "predict")
-MODES = (*RESERVED_MODES, "forecast")
+MODES = (*RESERVED_MODES, "encode", "surprise", "impute", "forecast")
 
 
 def is_own_mode(name: str, line: Collection[str]) -> bool:

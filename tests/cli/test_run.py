@@ -26,7 +26,15 @@ def rows_of(path):
 @pytest.mark.usefixtures("rendering")
 def test_each_modes_file_and_metrics(pcg):
     metrics = pcg(f"run both.pct --mode all {DATA} --out out --json --trace --epochs 20").metrics
-    assert list(metrics) == ["classify", "generate", "recall", "complete", "denoise"]
+    assert list(metrics) == [
+        "classify",
+        "generate",
+        "recall",
+        "complete",
+        "denoise",
+        "encode",
+        "surprise",
+    ]
     assert json.loads(Path("out/metrics.json").read_text()) == metrics
     for name in [*metrics, "energy-curves", "energy-trace", "update-sizes"]:
         assert np.asarray(Image.open(f"out/{name}.png")).std() > 5
@@ -37,7 +45,7 @@ def test_each_modes_file_and_metrics(pcg):
     assert metrics["generate"]["rmse"] == pytest.approx(rmse, rel=1e-4)
     assert rmse < 0.15
     mean = TRAIN.mean(axis=0) / 255
-    baselines = {mode: own.pop("baseline") for mode, own in metrics.items()}
+    baselines = {mode: own.pop("baseline", None) for mode, own in metrics.items()}
     assert baselines["generate"]["rmse"] == pytest.approx(errors(mean, means).mean() ** 0.5)
     filled = np.where(np.arange(6)[:, None] < 3, TEST / 255, mean)
     assert baselines["complete"]["mse"] == pytest.approx(errors(filled, TEST).mean())
@@ -160,7 +168,7 @@ def test_classify_clamps_every_input_group(pcg):
 
 def test_all_skips_what_cannot_be_answered_and_says_so(pcg):
     ending = pcg(f"run forward.pct --mode all {DATA} --json")
-    assert list(ending.metrics) == ["classify"]
+    assert list(ending.metrics) == ["classify", "encode"]
     assert "skipping generate: no edge enters 'image'" in ending.err
 
 
