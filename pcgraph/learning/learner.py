@@ -26,6 +26,7 @@ from pcgraph.model.initial import generator
 from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.nodes import broadcast
 from pcgraph.plan.runners import Plans
+from pcgraph.plan.runners.reports import Reports
 from pcgraph.solvers.noise import Noise
 from pcgraph.solvers.relaxation import Relaxation, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
@@ -147,9 +148,9 @@ class Learner:
             can_lower = self.settings.relaxes and lower >= self.settings.least_step_size
             key = key._replace(reject_rise=can_lower and self._descends)
             result, reports = self._run(key, inputs)
-            if reports["accepted"][0, 0]:
+            if reports.holds("accepted"):
                 break
-            if not reports["finite"][0, 0]:
+            if not reports.holds("finite"):
                 refuse_non_finite(inputs)
             if not can_lower:
                 self.step_size = asked
@@ -175,7 +176,7 @@ class Learner:
         predictors = self.circuit.predictors.items()
         return {edge.name: p.values().clone() for edge, p in predictors if not edge.residual}
 
-    def _run(self, key: _PlanKey, inputs: Inputs) -> tuple[Result, Mapping[Any, Tensor]]:
+    def _run(self, key: _PlanKey, inputs: Inputs) -> tuple[Result, Reports]:
         with self.circuit.plans.lock:
             layout = self.circuit.check_parameters()
             plan, optimizer = self._plans.get(layout, key, lambda: self._plan(key))
@@ -196,7 +197,7 @@ class Learner:
                     self.circuit.note_update()
             if follow and not concurrent:
                 follow()
-            if key.purpose == "gradients" and reports["accepted"][0, 0]:
+            if key.purpose == "gradients" and reports.holds("accepted"):
                 optimizer.fill_grads(copy=True)
         steps = self.settings.steps * self.settings.relaxes
         return Result(self.circuit.topology, inputs, reports, steps, trace, recording), reports

@@ -227,7 +227,7 @@ class Circuit(torch.nn.Module):
     def note_update(self) -> None:
         """Record a change of the weights by the engine itself, which needs no check."""
         self._watcher.edited()
-        self.revision += 1
+        vars(self)["revision"] += 1  # a module's `__setattr__` is slow
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = {
@@ -340,13 +340,21 @@ class Circuit(torch.nn.Module):
 
     def as_tensor(self, values: Any, what: str) -> Tensor:
         """`values` in this network's type and on its device."""
+        like = self.like
         if not isinstance(values, Tensor):
             try:
-                kind = np.float32 if self.dtype == torch.float32 else np.float64
+                kind = np.float32 if like.dtype == torch.float32 else np.float64
                 values = torch.from_numpy(np.require(values, kind, ["C", "W"]))
             except (TypeError, ValueError) as problem:
                 raise UsageError(f"{what} must be an array of numbers: {problem}") from None
-        return values.detach().to(self.like, non_blocking=self.like.is_cuda)
+        if (
+            values.is_cpu
+            and like.is_cpu
+            and values.dtype is like.dtype
+            and not values.requires_grad
+        ):
+            return values
+        return values.detach().to(like, non_blocking=like.is_cuda)
 
     @in_plain_torch
     def tensors(self) -> dict[str, Tensor]:

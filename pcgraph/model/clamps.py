@@ -36,8 +36,8 @@ def read_clamps(
 ) -> tuple[Clamps, Inputs]:
     """`batch` is the number of samples if nothing is given."""
     values = _rows(circuit, given, "the clamped values")
-    starts = _rows(circuit, start, "start") if isinstance(start, Mapping) else {}
-    counts = {len(rows) for rows in (*values.values(), *starts.values())}
+    starts = {} if start is None else _rows(circuit, start, "start")
+    counts = {rows.shape[0] for rows in (*values.values(), *starts.values())}
     if len(counts) > 1:
         found = ", ".join(
             f"{len(rows)} for '{n}'" for n, rows in (*values.items(), *starts.items())
@@ -49,7 +49,7 @@ def read_clamps(
     inputs: Inputs = {("value", name): rows for name, rows in values.items()}
     inputs.update({("start", name): rows for name, rows in starts.items()})
     partial, alike = set(), set()
-    for group, mask in _by_group(circuit, {} if known is None else known, "known"):
+    for group, mask in () if known is None else _by_group(circuit, known, "known"):
         if group.name not in values:
             raise UsageError(f"known= has a mask for '{group.name}', which is given no values")
         rows = _mask_rows(mask, group, batch).to(circuit.device)
@@ -76,7 +76,7 @@ def refuse_non_finite(inputs: Inputs) -> None:
 
 
 def _by_group(circuit: Circuit, values: Any, what: str) -> list[tuple[Group, Any]]:
-    if not isinstance(values, Mapping):
+    if not isinstance(values, (dict, Mapping)):  # the first is much quicker to test
         raise UsageError(f"{what} must map group names to arrays, not be a {type(values).__name__}")
     return [(circuit.topology.group(name), value) for name, value in values.items()]
 
@@ -85,10 +85,11 @@ def _rows(circuit: Circuit, values: Any, what: str) -> dict[str, Tensor]:
     rows = {}
     for group, value in _by_group(circuit, values, what):
         tensor = circuit.as_tensor(value, f"'{group.name}'")
-        if tensor.shape[1:] not in (group.shape, (group.size,)):
+        shape = tuple(tensor.shape)[1:]
+        if shape != group.shape and shape != (group.size,):
             wanted = ", ".join(map(str, ("batch", *(group.shape or ()))))
             raise DataError(f"'{group.name}' must have shape [{wanted}], not {list(tensor.shape)}")
-        rows[group.name] = tensor.flatten(1).contiguous()
+        rows[group.name] = (tensor if len(shape) == 1 else tensor.flatten(1)).contiguous()
     return rows
 
 

@@ -106,7 +106,7 @@ class _QueryPlan:
             self._step_sizes.refresh()
         reports, left, trace, recording = self._relaxation.run(inputs)
         result = Result(self._topology, inputs, reports, self._steps - left, trace, recording)
-        return result, bool(reports["finite"][0, 0])
+        return result, reports.holds("finite")
 
 
 @in_plain_torch

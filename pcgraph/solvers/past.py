@@ -5,7 +5,7 @@ To a plan they are inputs, like clamped values, so no solver or rule knows of ti
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -41,6 +41,7 @@ class Past:
             for delay in delays
         ]
         self._rings: dict[str, Tensor] = {}
+        self._slots: dict[tuple[str, int], Tensor] = {}  # views, which take long to make
         self._beginning: list[int] | slice = slice(None)
 
     @property
@@ -80,14 +81,20 @@ class Past:
 
     def _allocate(self, batch: int) -> None:
         like, groups = self._circuit.like, self._circuit.topology.groups
-        self.batch = batch
+        self.batch, self._slots = batch, {}
         self._rings = {
             name: like.new_zeros(depth, batch, groups[name].size)
             for name, depth in self._depths.items()
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_slots": {}}  # a copy needs views of its own rings
+
     def _ago(self, name: str, delay: int) -> Tensor:
-        return self._rings[name][(self.frames - delay) % self._depths[name]]
+        key = name, (self.frames - delay) % self._depths[name]
+        if key not in self._slots:
+            self._slots[key] = self._rings[name][key[1]]
+        return self._slots[key]
 
     def _before_the_first(self, name: str, inputs: Inputs) -> Tensor | float:
         if self._circuit.topology.groups[name].before != "first":

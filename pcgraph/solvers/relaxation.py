@@ -13,6 +13,7 @@ from pcgraph.model.state import State
 from pcgraph.plan.nodes import Node, Value, broadcast, if_less, sum_neurons
 from pcgraph.plan.program import Loop, assemble
 from pcgraph.plan.runners import Runner
+from pcgraph.plan.runners.reports import Reports
 from pcgraph.solvers.recording import Recording, quantities
 from pcgraph.solvers.retirement import Retirement, can_retire
 from pcgraph.solvers.starts import Start
@@ -53,7 +54,7 @@ def result_reports(
 
 
 class Relaxed(NamedTuple):
-    reports: Mapping[Any, Tensor]
+    reports: Reports
     left: int  # the number of steps that were left out
     trace: dict[str, Tensor]
     recording: dict[str, Tensor]
@@ -99,12 +100,15 @@ class Relaxation:
             self._retirement = Retirement(stages, loop, stop, batch, like)
             stages = self._retirement.stages
         self._runner, self._finish = Runner(stages, batch, like), len(stages) - 1
+        self._at_once = not watched and stop is None and self._remaining <= _LONGEST_RUN
 
     def run(
         self, inputs: Inputs, steps: int | None = None, each_step: Callable[[], None] | None = None
     ) -> Relaxed:
         """`steps` shortens the loop. `each_step` is called after each of the loop's steps."""
         history, left = [], self._remaining if steps is None else min(steps, self._remaining)
+        if self._at_once and not each_step:
+            return Relaxed(self._runner.run_through(left, inputs), 0, {}, {})
         recording = self._recording(left * self._traces_loop + len(self._path))
 
         def keep(number: int) -> None:

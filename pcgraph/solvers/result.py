@@ -93,7 +93,8 @@ class Result:
         return self.prediction(name)
 
     def _shaped(self, name: str, rows: Tensor) -> Tensor:
-        return rows.contiguous().view(-1, *self._topology.groups[name].shape or ())
+        rows, shape = rows.contiguous(), self._topology.groups[name].shape or ()
+        return rows if len(shape) == 1 else rows.view(-1, *shape)
 
     def __repr__(self) -> str:
         if "energy" not in self._reports:

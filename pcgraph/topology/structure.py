@@ -96,6 +96,8 @@ class Structure:
         return Stacks(self.groups)
 
     def group(self, name: str) -> Group:
+        if type(name) is str and name in self.groups:
+            return self.groups[name]
         found = members(name, self.groups, self.stacks)
         if len(found) > 1:
             raise TopologyError(f"'{name}' is a stack; name one of {found[0]} to {found[-1]}")

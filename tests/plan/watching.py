@@ -25,17 +25,26 @@ ROUNDING_RUNNERS = [pytest.param("native", marks=needs_bfloat16), "torch"]
 @contextmanager
 def running_on(kernels, *, rounded=False):
     """Every float32 stage inside must run on these kernels. Gives a list of the nodes that ran."""
-    ran, classes, run = [], set(), runners.Runner.run
+    ran, classes = [], set()
+    run, run_through = runners.Runner.run, runners.Runner.run_through
+
+    def note(runner, stages):
+        if runner._like.dtype == torch.float32:
+            ran.extend(node for stage in stages for node in stage.nodes)
+            classes.add(type(runner.kernels).__name__)
 
     def watched(runner, index, times, inputs):
-        if runner._like.dtype == torch.float32:
-            ran.extend(runner._stages[index].nodes)
-            classes.add(type(runner.kernels).__name__)
+        note(runner, [runner._stages[index]])
         return run(runner, index, times, inputs)
+
+    def watched_through(runner, *arguments):
+        note(runner, runner._stages if runner.kernels.runs_through else [])
+        return run_through(runner, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PCGRAPH_KERNELS", "torch" if kernels == "torch" else "auto")
         patch.setattr(runners.Runner, "run", watched)
+        patch.setattr(runners.Runner, "run_through", watched_through)
         yield ran
     assert classes == {f"{kernels.title()}Runner"}
     assert any(node.op is ops.BFLOAT16 for node in ran) == rounded

@@ -18,6 +18,7 @@ from pcgraph.plan.runners.processor import Processor, this_processor
 from pcgraph.plan.runners.pytorch.calls import Target
 from pcgraph.plan.runners.pytorch.replay import Replay
 from pcgraph.plan.runners.pytorch.runner import TorchRunner
+from pcgraph.plan.runners.reports import Reports
 from pcgraph.plan.runners.self_check import self_check
 from pcgraph.system.garbage import collector_paused
 
@@ -25,6 +26,7 @@ Plan = TypeVar("Plan")
 _log = logging.getLogger("pcgraph")
 _KERNELS = ("auto", "torch", "cuda-graphs", "inductor")
 _MOST_PLANS = 8
+_NO_PLAN: tuple[Hashable, Any] = object(), None
 _noticed: set[str] = set()
 
 
@@ -116,6 +118,7 @@ class Runner:
         self._stages, self._batch, self._like = stages, batch, like
         self._device_type = like.device.type
         self._given = [[n.detail for n in stage.nodes if n.op is ops.GIVEN] for stage in stages]
+        self._all_given = [*dict.fromkeys(each for given in self._given for each in given)]
         used = (node for s in stages for node in (*s.nodes, *s.needs, *s.assignments))
         self._lasting = LastingTensors(used, like)
         self._bind()
@@ -127,7 +130,7 @@ class Runner:
             self.kernels = _pick(self._stages, self._batch, self._like)
         self._fingerprint = self._lasting.fingerprint()
 
-    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> Mapping[Any, Tensor]:
+    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> Reports:
         """Run one stage `times` times and return its reports, each `[batch, size]`."""
         if torch.is_autocast_enabled(self._device_type):
             with torch.autocast(self._device_type, enabled=False):
@@ -140,11 +143,20 @@ class Runner:
                 torch.backends.cudnn.allow_tf32 = True
         if index == 0 and self._lasting.fingerprint() != self._fingerprint:
             self._bind()
-        checked = {
-            key: conform(inputs[key], (self._batch, size), self._like, key).contiguous()
-            for key, size in self._given[index]
-        }
-        return self.kernels.run(index, times, checked)
+        return self.kernels.run(index, times, self._checked(inputs, self._given[index]))  # type: ignore[no-any-return]
+
+    def run_through(self, steps: int, inputs: Mapping[Any, Tensor]) -> Reports:
+        """Run all stages, the repeating one `steps` times. Only the last may report."""
+        if self.kernels.runs_through and self._lasting.fingerprint() == self._fingerprint:
+            return self.kernels.run_through(steps, self._checked(inputs, self._all_given))  # type: ignore[no-any-return]
+        for index, stage in enumerate(self._stages):
+            if steps or not stage.repeats:
+                reports = self.run(index, steps if stage.repeats else 1, inputs)
+        return reports
+
+    def _checked(self, inputs: Mapping[Any, Tensor], given: list[Any]) -> dict[Any, Tensor]:
+        batch, like = self._batch, self._like
+        return {k: conform(inputs[k], (batch, size), like, k).contiguous() for k, size in given}
 
 
 class Plans:
@@ -154,17 +166,21 @@ class Plans:
         self.lock = threading.RLock()
         self._plans: dict[Hashable, Any] = {}
         self._setting: Hashable = None
+        self._last = _NO_PLAN
 
     def get(self, setting: Hashable, key: Hashable, build: Callable[[], Plan]) -> Plan:
         """The plan for `key`. All plans are dropped when the `setting` they rely on changes."""
         if setting != self._setting:
             self._plans, self._setting = {}, setting
+        elif key == self._last[0]:  # comparing takes less time than hashing
+            return self._last[1]  # type: ignore[no-any-return]
+        self._last = _NO_PLAN
         plan: Plan | None = self._plans.pop(key, None)
         if plan is None:
             # A plan outlives the caller's inference mode, so its tensors must be ordinary ones.
             with collector_paused(), torch.inference_mode(False), torch.no_grad():
                 plan = build()
-        self._plans[key] = plan
+        self._plans[key], self._last = plan, (key, plan)
         if len(self._plans) > _MOST_PLANS:
             del self._plans[next(iter(self._plans))]
         return plan

@@ -23,6 +23,8 @@ _PARTS, _SMALLEST_GROUP, _WIDEST = 16, 64, 0.9
 
 
 def find_stretches(clamps: Clamps, inputs: Inputs) -> Clamps:
+    if not clamps.alike:
+        return clamps
     found = ((name, _stretch(inputs["known", name][0])) for name in clamps.alike)
     return clamps._replace(stretches=frozenset((name, each) for name, each in found if each))
 

@@ -1,6 +1,7 @@
 """Turns each stage of a program into a tape, and plays it."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
+from ctypes import c_float
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,8 +16,9 @@ from pcgraph.plan.runners.native import convolution, elementwise, one_sample, se
 from pcgraph.plan.runners.native.assembler import BYTES
 from pcgraph.plan.runners.native.buffers import Buffers, aligned
 from pcgraph.plan.runners.native.calls import FORMS, Calls
-from pcgraph.plan.runners.native.tape import Tape
+from pcgraph.plan.runners.native.tape import Playlist, Tape
 from pcgraph.plan.runners.processor import Processor
+from pcgraph.plan.runners.reports import Reports
 
 _CACHED_PANEL_BYTES = 640 << 10
 _FORMS = FORMS | convolution.FORMS | sequences.FORMS
@@ -47,25 +49,20 @@ class _Recording:
     stride: int = 0
 
 
-class _Reports(Mapping[Hashable, Tensor]):
+class _Columns(Reports):
     """Columns of one tensor, cut out only when they are asked for."""
 
     def __init__(self, output: Tensor, batch: int, recording: _Recording) -> None:
         self._output, self._batch = output, batch
-        self._columns, self._stride = recording.columns, recording.stride
+        self._entries, self._stride = recording.columns, recording.stride
 
-    def __getitem__(self, key: Hashable) -> Tensor:
-        first, size = self._columns[key]
+    def __getitem__(self, key: Any) -> Tensor:
+        first, size = self._entries[key]
         return self._output.as_strided((self._batch, size), (self._stride, 1), first)
 
-    def __contains__(self, key: object) -> bool:
-        return key in self._columns
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)
+    def holds(self, key: Any) -> bool:
+        address = self._output.data_ptr() + self._entries[key][0] * BYTES
+        return bool(c_float.from_address(address).value)
 
 
 class NativeRunner:
@@ -88,20 +85,40 @@ class NativeRunner:
             self._record(stage, needs[index], set().union(*needs[index + 1 :]))
             for index, stage in enumerate(stages)
         ]
+        tapes = [recording.tape for recording in self._recordings]
+        self.runs_through = not any(tape.python_calls for tape in tapes)
+        self._all = Playlist([tape.table for tape in tapes])
+        self._repeated = [index for index, stage in enumerate(stages) if stage.repeats]
 
     @staticmethod
     def can_run(used: set[ops.Op]) -> bool:
         return all(op.kind is ops.Kind.LEAF for op in used.difference(_FORMS, elementwise.FORMS))
 
-    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> _Reports:
+    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> Reports:
         recording = self._recordings[index]
-        for position, key in recording.inputs:
-            recording.tape.point(position, inputs[key])
-        output = aligned(self._buffers.panels * self._buffers.width * recording.stride)
-        for position, offset in recording.outputs:
-            recording.tape.point(position, output, offset)
+        reports = self._connect([recording], inputs)
         recording.tape.play(times, self._threads)
-        return _Reports(output, self._batch, recording)
+        return reports
+
+    def run_through(self, steps: int, inputs: Mapping[Any, Tensor]) -> Reports:
+        """All stages in one call, if it `runs_through` them without Python."""
+        reports = self._connect(self._recordings, inputs)
+        for index in self._repeated:
+            self._all.times[index] = steps
+        self._all.play(self._threads)
+        return reports
+
+    def _connect(self, recordings: list[_Recording], inputs: Mapping[Any, Tensor]) -> Reports:
+        """Point the tapes at `inputs`, and the last at new memory for its reports."""
+        for recording in recordings:
+            words = recording.tape.words
+            for position, key in recording.inputs:
+                words[position] = inputs[key].data_ptr()
+        output = aligned(self._buffers.panels * self._buffers.width * recording.stride)
+        address = output.data_ptr()
+        for position, offset in recording.outputs:
+            words[position] = address + offset
+        return _Columns(output, self._batch, recording)
 
     def _record(self, stage: Stage, needs: set[Node], needed_later: set[Node]) -> _Recording:
         buffers, recording = self._buffers, _Recording()

@@ -1,9 +1,8 @@
 """A tape is a list of kernel calls that PyTorch's OpenMP threads play without Python."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from itertools import pairwise
+from ctypes import CFUNCTYPE, c_void_p
 from typing import NamedTuple
 
 import numpy as np
@@ -41,19 +40,47 @@ def _denormals_as_zero(kernel: Kernel) -> Iterator[None]:
 
 @compiled
 def _player(kernel: Kernel) -> None:
-    """Each thread walks the tape and does its part of every call's tasks."""
+    """Each thread walks each stretch of calls, and does its part of every call's tasks."""
     builder = kernel.builder
-    repeats, length, table, barrier, *counters = kernel.arguments(6)
+    rounds, count, stretches, barrier, *counters = kernel.arguments(6)
     thread, threads = (
         Register(kernel, builder.zext(kernel.call_at(counter, INT32), WORD)) for counter in counters
     )
-    with _denormals_as_zero(kernel), kernel.loop(0, repeats), kernel.loop(0, length) as index:
-        entry = table + index * 32
-        code, tasks, waits, arguments = (kernel.load_as(WORD, entry + 8 * i) for i in range(4))
-        with builder.if_then(kernel.word(0) < waits):
+
+    def wait_if(wanted: Register) -> None:
+        with builder.if_then(kernel.word(0) < wanted * (threads - 1)):
             kernel.call_at(barrier, VOID)  # which also shows each thread what the others wrote
-        with kernel.loop(tasks * thread / threads, tasks * (thread + 1) / threads) as task:
-            kernel.call_at(code, VOID, arguments.value, task.value)
+
+    with _denormals_as_zero(kernel), kernel.loop(0, rounds) as past, kernel.loop(0, count) as place:
+        stretch = stretches + place * 24
+        repeats, length, table = (kernel.load_as(WORD, stretch + 8 * i) for i in range(3))
+        wait_if(past + place)
+        with kernel.loop(0, repeats), kernel.loop(0, length) as index:
+            entry = table + index * 32
+            code, tasks, waits, arguments = (kernel.load_as(WORD, entry + 8 * i) for i in range(4))
+            wait_if(waits)
+            with kernel.loop(tasks * thread / threads, tasks * (thread + 1) / threads) as task:
+                kernel.call_at(code, VOID, arguments.value, task.value)
+
+
+class Playlist:
+    """Stretches of tapes, played in order without a return to Python. It keeps no tape alive."""
+
+    def __init__(self, tables: Sequence[np.ndarray]) -> None:
+        self._stretches = np.array([(1, len(table), table.ctypes.data) for table in tables])
+        self.times = self._stretches[:, 0]  # how often each repeats
+        self._parallel, functions = openmp()
+        self._arguments = np.array([1, len(tables), self._stretches.ctypes.data, *functions])
+        self._code, self._address = _player(this_processor().lanes), self._arguments.ctypes.data
+        self._alone = CFUNCTYPE(None, c_void_p)(self._code)
+        self._is_split = any((table[:, 1] > 1).any() for table in tables)
+
+    def play(self, threads: int, rounds: int = 1) -> None:
+        self._arguments[0] = rounds
+        if self._is_split and (threads := crowding.threads(threads)) > 1:
+            self._parallel(self._code, self._address, threads)
+        else:
+            self._alone(self._address)
 
 
 class Operand(NamedTuple):
@@ -70,7 +97,7 @@ class Tape:
         self._calls: list[list[int]] = []
         self._arguments: list[int] = []
         self._buffers: set[Buffer | None] = set()  # kept alive for as long as their addresses are
-        self._python_calls: list[tuple[int, Callable[[], object]]] = []
+        self.python_calls: list[tuple[int, Callable[[], object]]] = []
         # How the threads have split each buffer since they last waited for each other.
         self._read: dict[Buffer | None, set[Split]] = {}
         self._written: dict[Buffer | None, Split] = {}
@@ -87,7 +114,7 @@ class Tape:
 
         Threads wait before it only if one may touch what another wrote, or write what it read.
         """
-        position, waits = len(self._arguments), not self._calls
+        position, waits = len(self._arguments), False
         writing = [(each.buffer, self._take(each, tasks)) for each in writes]
         reading = [(each.buffer, self._take(each, tasks)) for each in reads]
         for buffer, split in writing + reading:
@@ -113,33 +140,27 @@ class Tape:
 
     def interrupt(self, function: Callable[[], object]) -> None:
         """Append a Python call, for which the threads stop."""
-        self._python_calls.append((len(self._calls), function))
+        self.python_calls.append((len(self._calls), function))
 
     def close(self) -> None:
         """Lay the calls out as the player reads them: code, tasks, waits, arguments."""
-        self._words = np.array(self._arguments, dtype=np.int64)
-        self._table = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
-        self._table[:, 3] = self._words.ctypes.data + 8 * self._table[:, 3]
-        cuts = [0, *(position for position, _ in self._python_calls), len(self._calls)]
-        # The player's arguments, for each stretch between Python calls.
-        table, (parallel, functions) = self._table.ctypes.data, openmp()
-        self._stretches = np.array(
-            [(1, end - at, table + 32 * at, *functions) for at, end in pairwise(cuts)]
-        )
-        self._is_split = any(tasks > 1 for _, tasks, _, _ in self._calls)
-        self._on_threads = partial(parallel, _player(this_processor().lanes))
-        self._address = self._stretches.ctypes.data
+        self.words = np.array(self._arguments, dtype=np.int64)
+        self.table = np.array(self._calls, dtype=np.int64).reshape(-1, 4)
+        self.table[:, 3] = self.words.ctypes.data + 8 * self.table[:, 3]
+        # If no call waits for another, neither need a repeat wait for the one before it.
+        self.table[:1, 2] = self.table[:, 2].any()
+        cuts = [position for position, _ in self.python_calls]
+        self._first, *self._others = (Playlist([part]) for part in np.split(self.table, cuts))
 
-    def point(self, position: int, tensor: Tensor, offset: int = 0) -> None:
+    def point(self, position: int, tensor: Tensor) -> None:
         """Supply an operand. The caller has checked `tensor`, and keeps it while the tape plays."""
-        self._words[position] = tensor.data_ptr() + offset
+        self.words[position] = tensor.data_ptr()
 
     def play(self, times: int, threads: int) -> None:
-        threads = crowding.threads(threads) if self._is_split else 1
-        if not self._python_calls:
-            self._stretches[0, 0], times = times, 1
+        if not self.python_calls:
+            self._first.times[0], times = times, 1
         for _ in range(times):
-            self._on_threads(self._address, threads)
-            for index, (_, function) in enumerate(self._python_calls, 1):
+            self._first.play(threads)
+            for (_, function), following in zip(self.python_calls, self._others, strict=True):
                 function()
-                self._on_threads(self._address + self._stretches.strides[0] * index, threads)
+                following.play(threads)

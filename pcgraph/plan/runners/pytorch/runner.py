@@ -1,6 +1,6 @@
 """Runs a program by PyTorch's kernels: on any device, in any floating type."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -11,10 +11,13 @@ from pcgraph.plan.nodes import Node, stored_leaf
 from pcgraph.plan.program import Stage
 from pcgraph.plan.runners.pytorch.calls import Target
 from pcgraph.plan.runners.pytorch.source import Source
+from pcgraph.plan.runners.reports import Reports
 
 
 class TorchRunner:
     """`function_of` may give something faster to call in place of a stage's plain function."""
+
+    runs_through = False
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class TorchRunner:
         exports = [node for node in stage.nodes if node.args and node in later]
         return Source(stage, exports, self._target)
 
-    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> dict[Hashable, Tensor]:
+    def run(self, index: int, times: int, inputs: Mapping[Any, Tensor]) -> Reports:
         if index == 0:
             self._values = dict(self._stored)
         source, values = self._sources[index], self._values
@@ -46,4 +49,5 @@ class TorchRunner:
         values.update(zip(source.kept, outputs, strict=False))
         if index == len(self._stages) - 1:
             self._values = {}
-        return dict(zip(self._stages[index].reports, outputs[len(source.kept) :], strict=True))
+        keys = self._stages[index].reports
+        return Reports(dict(zip(keys, outputs[len(source.kept) :], strict=True)))
