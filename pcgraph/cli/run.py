@@ -73,8 +73,10 @@ def run(
     part: arguments.Part = None,
     noise: arguments.Noise = None,
     horizon: arguments.Horizon = None,
-    samples: Annotated[
-        int | None, option(QUERIES, "Images that generate draws for each label.")
+    samples: Annotated[int | None, option(QUERIES, "Images or texts that generate draws.")] = None,
+    prompt: Annotated[str | None, option(QUERIES, "The text that generate continues.")] = None,
+    length: Annotated[
+        int | None, option(QUERIES, "Characters that generate adds.", show_default="500")
     ] = None,
     lesion: arguments.Lesion = None,
     test_batch: Annotated[
@@ -118,7 +120,10 @@ def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
     if as_json:
         print(json.dumps(job.metrics))
     else:
-        _show_metrics(job.metrics)
+        for text in (text for outcome in job.outcomes.values() for text in outcome.texts):
+            print(text, end="\n\n")
+        if scores := {name: own.metrics for name, own in job.outcomes.items() if not own.texts}:
+            _show_metrics(scores)
     console.say(f"results are in {folder.path}")
 
 

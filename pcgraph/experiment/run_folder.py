@@ -53,7 +53,10 @@ class RunFolder(Folder):
         if outcome.write_table is not None:
             with files.replacing(self.path / f"{mode}.csv") as partial:
                 outcome.write_table(partial)
-        self._write_picture(mode, outcome.picture(mode))
+        if outcome.texts:
+            files.write(self.path / f"{mode}.txt", ("\n\n".join(outcome.texts) + "\n").encode())
+        if outcome.draw is not None:
+            self._write_picture(mode, outcome.picture(mode))
 
     def write_metrics(self, metrics: Mapping[str, Any]) -> None:
         files.write(self.metrics, f"{json.dumps(metrics, indent=2)}\n".encode())

@@ -66,6 +66,8 @@ def obstacle(topology: Topology, name: str, encoding: Encoding | None) -> str | 
         return "no edge has a delay, so the network has no past; the topology `temporal` has"
     if topology.delays and not mode.in_time:
         return "it takes each item alone, but the network has a delay; use forecast or a stream"
+    if encoding and encoding.text and not mode.on_text:
+        return "the network reads a text, so its modes are predict and generate"
     return mode.obstacle(topology, encoding)
 
 
@@ -84,6 +86,7 @@ def choose_modes(topology: Topology, asked: list[str], encoding: Encoding) -> li
         return asked
     names = [n for n in mode_names(topology) if not mode_of(topology, n).is_redundant(encoding)]
     names = [n for n in names if mode_of(topology, n).in_time == bool(topology.delays)] or names
+    names = [n for n in names if not encoding.text or n not in MODES or MODES[n].on_text]
     names = [n for n in names if asked or not mode_of(topology, n).only_if_asked]
     reasons = {name: obstacle(topology, name, encoding) for name in names}
     possible = [name for name in names if not reasons[name]]

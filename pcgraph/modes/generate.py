@@ -22,7 +22,7 @@ _PICTURED_SAMPLES = 10
 class Generate(Mode):
     defaults: ClassVar = {"steps": 200, "tolerance": 1e-4}
     options = ("samples", "prompt", "length")
-    needs_label = needs_classes = infers_input = uses_trained_items = True
+    needs_label = needs_classes = infers_input = uses_trained_items = on_text = True
 
     def main_metric(self, has_classes: bool) -> str:
         return "rmse"

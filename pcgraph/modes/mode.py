@@ -25,6 +25,8 @@ class Mode:
     uses_test_items = True
     only_if_asked = False
     """Whether a run that names no mode passes over it."""
+    on_text = False
+    """Whether a network that was trained on a text can answer it."""
     in_time = False
     """Whether it is for networks with a delay. The other modes take each item by itself."""
 

@@ -15,7 +15,7 @@ from pcgraph.modes.text import scored_text
 class Predict(Classify):
     """Labels that are classes are classified."""
 
-    needs_classes = False
+    needs_classes, on_text = False, True
 
     def is_redundant(self, encoding: Encoding) -> bool:
         return encoding.classes is not None
