@@ -34,7 +34,7 @@ def decide_temporal(r: Resolution, paths: Paths, data: Statistics | None) -> Non
     frames = data.items
     lanes = min(round(sqrt(frames)), _MOST_LANES)
     lanes = r.decide("batch", lanes, f"so many stretches of the {frames:,} frames run side by side")
-    if r.train.get("optimizer", "adamw") == "adamw":
+    if r.train.get("optimizer", "adamw") in ("adamw", "muon"):
         decay = float(f"{1 / sqrt(frames):.2g}")
         r.decide("weight_decay", decay, "stronger for a shorter series")
     if "epochs" not in r.train and isinstance(lanes, int):

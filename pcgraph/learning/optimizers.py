@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pcgraph.errors import UsageError
 from pcgraph.learning import gradients
+from pcgraph.learning.muon import orthogonalised
 from pcgraph.learning.settings import TrainSettings
 from pcgraph.model.constraints import Constraint
 from pcgraph.model.graph import EnergyGraph
@@ -42,6 +43,7 @@ class Trained:
     lr_scale: float = 1.0
     decay: float = 0.0
     owner: Predictor | None = None
+    by_muon: bool = False
     limit: float = _LARGEST_WEIGHT
     uses: Value = 1.0  # 0 where a lesion has cut it, so that not even decay or momentum moves it
     constraint: Constraint | None = None
@@ -58,6 +60,13 @@ class Trained:
         return self.constraint.in_plan(new) if self.constraint else new
 
 
+def _suits_muon(owner: Predictor | None, weight: Tensor) -> bool:
+    """A matrix or a kernel into a latent group. Muon would fill in a pruned connection."""
+    if owner is None or owner.target.sensory or weight.ndim < 2:
+        return False
+    return owner.count == sum(each.numel() for each in owner.weights)
+
+
 def trained_parameters(graph: EnergyGraph, settings: TrainSettings) -> dict[Tensor, Trained]:
     slowed = shortcuts(graph.topology) if settings.shortcut_lr_scale != 1 else ()
     trained: dict[Tensor, Trained] = {}
@@ -67,7 +76,8 @@ def trained_parameters(graph: EnergyGraph, settings: TrainSettings) -> dict[Tens
                 name = f"{p.edge.name}/{number}" if number else p.edge.name
                 owner = (p.core.lender or p.core) if number < len(p.core.weights) else None
                 decay = settings.weight_decay * p.decays(number)
-                first = Trained(name, [], 0.0, decay, owner, uses=0.0)
+                by_muon = settings.optimizer == "muon" and _suits_muon(owner, weight)
+                first = Trained(name, [], 0.0, decay, owner, by_muon, uses=0.0)
                 entry = trained.setdefault(weight, first)
                 entry.gradients.append(partial(gradients.by_weight, term, p, number))
                 entry.constraint = graph.circuit.constraints.get(weight)
@@ -84,7 +94,7 @@ def trained_parameters(graph: EnergyGraph, settings: TrainSettings) -> dict[Tens
 
 
 class Optimizer:
-    """`sgd` and `adam` add the decay to the gradient, unlike `adamw`. Only edges decay."""
+    """`sgd` and `adam` add the decay to the gradient, unlike the others. Only edges decay."""
 
     def __init__(
         self,
@@ -101,7 +111,7 @@ class Optimizer:
         self._leaves: dict[Any, Node] = {}
         for weight, entry in self._trained.items():
             self._leaves[weight] = graph.weights[weight]
-            for moment in moments:
+            for moment in moments[:1] if entry.by_muon else moments:
                 name = f"{moment}/{entry.name}"
                 self._leaves[moment, weight] = buffer(buffers, name, weight.numel(), like)
                 if entry.owner:  # a moment of earlier connections could revive a pruned weight
@@ -142,11 +152,15 @@ class Optimizer:
         }
         for weight, entry in self._trained.items():
             old, lr, decay = carry[weight], self._lr * entry.lr_scale, entry.decay
-            decoupled = decay if self._settings.optimizer == "adamw" else 0.0
+            decoupled = decay if self._settings.optimizer in ("adamw", "muon") else 0.0
             mean_scale, square_scale = scales[self._filled[weight]] if scales else (1.0, 1.0)
             rate, kept = lr * mean_scale, 1.0 - lr * decoupled
             direction = entry.gradient(states) + old * (decay - decoupled)
-            if self._adaptive:
+            if entry.by_muon:
+                mean = average("mean", weight, direction)
+                ahead = direction + (mean - direction) * self._settings.momentum  # as Nesterov's
+                direction, rate = orthogonalised(ahead, weight), lr
+            elif self._adaptive:
                 mean = average("mean", weight, direction)
                 square = average("square", weight, direction * direction)
                 direction = mean / (sqrt(square * square_scale) + self._settings.eps)

@@ -313,7 +313,7 @@ OPTIONS: dict[Kind, dict[str, Check]] = {
         "hide": number(0, 1),
         "flip": flag,
         "shift": _natural,
-        "optimizer": word("sgd", "adam", "adamw"),
+        "optimizer": word("sgd", "adam", "adamw", "muon"),
         "lr": number(0),
         "shortcut_lr_scale": number(0),
         "weight_decay": number(0),
