@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 NAMES = {"rival_fabricpc": "FabricPC", "rival_pcx": "pcx"}
-_JAX = "0.10.2"
+_JAX = "0.12.2"
 _INSTALLS = (
     ("fabricpc==0.6.0", f"jax=={_JAX}", "optax==0.2.9", "equinox==0.13.8"),
     ("--no-deps", "pcx==0.6.3"),  # the JAX that it pins is up to three times slower
