@@ -63,6 +63,7 @@ class Constraint:
         """Give first weights their signs. A mask's weights keep their sizes.
 
         Drawn ones become log-normal, with the same mean square, and inhibition cancels excitation.
+        Where all have one sign, they shrink until a neuron's inputs add up to at most 1.
         """
         weight, signs = self.weight.data, self.signs
         if signs is None or not (length := weight.norm()):
@@ -75,7 +76,10 @@ class Constraint:
         sizes = (normal * sqrt(log(1 + fan_in / _STRONG_INPUTS))).exp() * (weight != 0) * signs
         for kind in (sizes > 0, sizes < 0):
             sizes[kind] /= sizes[kind].sum().abs()
-        weight.copy_(sizes * (length / sizes.norm()) if sizes.any() else sizes)
+        if sizes.any():
+            sizes *= length / sizes.norm()
+            sizes /= (sizes.sum().abs() * fan_in / sizes.count_nonzero()).clamp(min=1)
+        weight.copy_(sizes)
 
 
 def constraints(topology: Topology, predictors: Iterable[Predictor]) -> dict[Tensor, Constraint]:

@@ -5,7 +5,7 @@ Conjugate gradients would step across the kink, and never come to rest on it.
 
 from pcgraph.model.energy import E, dE_dx
 from pcgraph.model.state import State
-from pcgraph.plan.nodes import Value, if_less, minimum, sum_neurons, where
+from pcgraph.plan.nodes import Value, if_less, maximum, minimum, sum_neurons, where
 from pcgraph.plan.program import Carry
 from pcgraph.solvers.solver import Coordinates, Solver
 from pcgraph.solvers.step_sizes import StepSizes
@@ -66,7 +66,7 @@ class ProximalSearch(Solver):
         length, moved, stepped, onward, curvature = self._measure(carry, trial, gradients)
         accepted = if_less(E(trial), carry["energy"] * (1 + _ROUNDING) + _TINY, 1.0 - done, 0.0)
         longer = carry["stride"] * _LONGER
-        longer = if_less(stepped, longer * curvature, stepped / curvature, longer)
+        longer = if_less(stepped, longer * curvature, stepped / maximum(curvature, _TINY), longer)
         stride = minimum(where(accepted, longer, carry["stride"] * _SHORTER), _LONGEST_STRIDE)
         run = if_less(0.0, onward, (carry["run"] + 1.0) * accepted, 0.0)
         quiet = if_less(

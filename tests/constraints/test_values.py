@@ -73,6 +73,44 @@ def test_unknown_entries_are_left_out_of_the_lasso():
     assert_same_code(found, lasso(ATOMS[known], DATA[:, known]), 1e-3)
 
 
+def test_a_sparse_edge_gives_the_lasso():
+    text = "sensory x[12] (bias=false)\nneurons z[16] (activation=identity, prior=laplace)\n"
+    text += "z -> x (density=0.5, init=0.4)\nerror prior (precision=0.3)"
+    net = network(text, torch.float32, backend="sparse")
+    atoms = net.get_weight("z", "x").double().numpy()
+    assert_same_code(net.infer({"x": DATA}).values["z"], lasso(atoms), 1e-3)
+
+
+def test_a_module_gives_the_lasso():
+    net = network(
+        "sensory x[5, 12] (bias=false)\nneurons z[5, 16] (activation=identity, prior=laplace)\n"
+        "z -> x (connect=pointwise)\nerror prior (precision=0.3)"
+    )
+    (weight,) = net.get_module("z", "x").parameters()
+    weight.data.copy_(torch.tensor(ATOMS))
+    assert_same_code(net.infer({"x": DATA[None]}).values["z"][0], lasso(), 2e-4)
+
+
+def test_each_frame_of_a_stream_is_a_lasso():
+    net = network(
+        "sensory x[12] (bias=false)\nneurons z[16] (activation=identity, prior=laplace)\n"
+        "z -> x\nz -> x (delay=1)\nerror prior (precision=0.3)"
+    )
+    net.set_weight("z", "x", ATOMS, delay=0)
+    delayed, stream = net.get_weight("z", "x", delay=1).numpy(), net.stream()
+    code = np.zeros((5, 16))
+    for frame in (DATA, DATA[::-1].copy()):
+        code = lasso(data=frame - code @ delayed.T)
+        assert_same_code(stream.step({"x": frame}).values["z"], code, 5e-4)
+
+
+@pytest.mark.parametrize(("options", "rest"), [("prior=laplace", 0), ("nonnegative=true", 1)])
+def test_with_nothing_clamped_only_a_prior_moves_the_code(options, rest):
+    result = coder(options).infer({}, start={"z": np.ones((5, 16))})
+    assert (result.values["z"] == rest).all()
+    assert result.converged.all()
+
+
 def test_clamped_neurons_keep_their_values():
     net, known = coder("prior=laplace, nonnegative=true"), np.arange(16) < 3
     for settings in ({}, {"solver": "gd", "steps": 3}, {"solver": "langevin", "steps": 3}):

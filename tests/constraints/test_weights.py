@@ -51,6 +51,12 @@ def test_first_weights_obey_and_are_balanced():
     assert weight.std() == pytest.approx(0.1, rel=0.02)
 
 
+@pytest.mark.parametrize("options", ["density=1", "density=0.5", "density=0.02, init=1"])
+def test_first_weights_of_one_sign_do_not_amplify(options):
+    net = network(f"sensory x[500], y[200]\nx -> y (constraint=nonnegative, {options})")
+    assert net.get_weight("x", "y").sum(1).mean() == pytest.approx(1, rel=0.02)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("backend", ["dense", "sparse"])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
@@ -221,9 +227,10 @@ def test_a_gpu_projects_as_a_processor_does(backend):
     torch.testing.assert_close(*map(weights_of, nets), atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("rule", ["il", "cpc"])
-def test_a_torch_optimizers_update_is_projected(rule):
-    nets = network(), network()
+def test_a_torch_optimizers_update_is_projected(rule, dtype):
+    nets = network(dtype=dtype), network(dtype=dtype)
     own = torch.optim.SGD(nets[0].parameters(), lr=3)
     pcgraph.Trainer(nets[0], rule=rule, optimizer=own).step(BATCH)
     pcgraph.Trainer(nets[1], rule=rule, optimizer="sgd", lr=3).step(BATCH)
@@ -244,3 +251,13 @@ def test_they_hold_in_the_lanes_of_a_series():
     stream = net.stream()
     code = torch.cat([stream.step({"x": series[:, t]}).values["z"] for t in range(3)])
     assert 0 == code.min() < code.max()
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_frozen_weight_keeps_every_bit(own):
+    net = network(ALL_THREE + "tune a -> b (lr_scale=0)", torch.float32)
+    net.edges[0].weight.requires_grad_(False)
+    first, optimizer = weights_of(net), torch.optim.SGD(net.parameters(), lr=3) if own else "adamw"
+    pcgraph.Trainer(net, optimizer=optimizer).step(BATCH)
+    assert stored_weights_obey(net)
+    assert list(map(torch.equal, first, weights_of(net))) == [True, True, False]

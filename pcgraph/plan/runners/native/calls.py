@@ -302,7 +302,7 @@ class Calls:
                 buffers.last_result = result.contiguous()
                 tape.point(position, buffers.last_result)
             else:
-                target.tensor.copy_(result)
+                target.tensor.view(-1).copy_(result)  # it may be a weight, with its own shape
 
         tape.interrupt(take_the_result)
         position = self.load(target, node.size) if node.batched else 0
