@@ -13,7 +13,8 @@ from pcgraph import defaults, modes
 from pcgraph.data import Encoding, as_dataset
 from pcgraph.data.arrays import as_array, is_frame
 from pcgraph.data.filling import filled_frame
-from pcgraph.errors import UsageError
+from pcgraph.data.text import Text, as_text
+from pcgraph.errors import DataError, UsageError
 from pcgraph.language.lesions import cuts_of
 from pcgraph.model.circuit import Circuit
 from pcgraph.modes import text
@@ -24,6 +25,7 @@ from pcgraph.modes.encode import encoded
 from pcgraph.modes.forecast import continued
 from pcgraph.modes.generate import generated
 from pcgraph.modes.impute import imputed
+from pcgraph.modes.items import Items
 from pcgraph.modes.own_units import OwnUnits
 from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
 from pcgraph.modes.surprise import energies
@@ -68,6 +70,8 @@ class Tasks(Circuit):
 
     def forward(self, x: Any, *, known: Any = None, **settings: Any) -> torch.Tensor:
         """A score for each class, or else the label in its units. Autograd does not follow it."""
+        if self._reads_text:
+            return self.probabilities(x, known=known, **settings)
         has_classes = bool(self.encoding and self.encoding.classes)
         query = self.query("classify" if has_classes else "predict", **settings)
         scores = read_label(query, x, known)
@@ -83,14 +87,35 @@ class Tasks(Circuit):
         return _like(x, self.encoding.decode(query.label, scores))
 
     def probabilities(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
-        """`[items, classes]`, in the order of `encoding.classes`."""
+        """`[items, classes]`, in the order of `encoding.classes`.
+
+        Of a text: `[characters, vocabulary]`, for what follows each character.
+        """
+        if self._reads_text:
+            parts = text.following(*self._on_text(x, known, settings))
+            return torch.from_numpy(np.concatenate([*parts])).to(self.dtype)
         found = read_classes(self.query("classify", **settings), x, known)[1]
         return _like(x, found).to(self.dtype)
 
     def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
-        """The label of each item in the units of the training labels."""
+        """The label of each item in the units of the training labels.
+
+        Of a text: the likeliest character after each.
+        """
+        if self._reads_text:
+            return text.likeliest(*self._on_text(x, known, settings))
         query = self.query("predict", **settings)
         return _like(x, query.units.decode(query.label, read_label(query, x, known)))
+
+    def perplexity(self, x: Any, **settings: Any) -> float:
+        """Of a character of a text, which is a string or a Path. The whole text is scored."""
+        if not self._reads_text:
+            raise UsageError("the network was not trained on a text, so it has no perplexity")
+        query, whole = self._on_text(x, None, settings)
+        metrics = text.scored_text(query, Items(None, whole)).metrics
+        if not metrics["items"]:
+            raise DataError("the text has no character to score after its first")
+        return float(metrics["perplexity"])
 
     def generate(self, labels: Any, **settings: Any) -> Any:
         """The input that the network predicts from each label, or `samples` draws for each.
@@ -99,7 +124,7 @@ class Tasks(Circuit):
         or `samples`, gives a list.
         """
         query = self.query("generate", **settings)
-        if self.encoding and self.encoding.text:
+        if self._reads_text:
             alone = not isinstance(labels, list | tuple)
             texts = text.continued(query, [labels] if alone else labels)
             return texts[0] if alone and query.task["samples"] is None else texts
@@ -166,6 +191,15 @@ class Tasks(Circuit):
         units = self.encoding or OwnUnits(self.topology)
         return Query(self.topology, units, resolved, self.infer, self.seed, partial(Past, self))
 
+    @property
+    def _reads_text(self) -> bool:
+        return bool(self.encoding and self.encoding.text)
+
+    def _on_text(self, x: Any, known: Any, settings: Mapping[str, Any]) -> tuple[Query, Text]:
+        if known is not None:
+            raise UsageError("'known' has no effect on a text")
+        return self.query("predict", **settings), as_text(x)
+
     def _resolve(
         self,
         name: str,
@@ -180,6 +214,8 @@ class Tasks(Circuit):
             others = {key: value for key, value in given.items() if key not in task}
             relaxing = self._resolve("predict", batch, watch, record, **others)
             return replace(relaxing, task={**relaxing.task, **task})
+        for key in given.keys() & {"prompt", "length"}:
+            raise UsageError(f"'{key}' is only for generate, after training on a text")
         mode = modes.mode_of(self.topology, name)
         settings, if_missing = defaults.mode_settings(self.topology, name, **given), {}
         for key in (given.keys() & TASK_KEYS).difference(mode.options):

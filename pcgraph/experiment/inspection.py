@@ -38,7 +38,7 @@ def of_edge(net: Network, what: str, names: Sequence[str], **which: Any) -> Pict
 
 def activity(model: Path, names: Sequence[str], item: int, options: RunOptions) -> Picture:
     """The first relaxation by which a mode answers an item. With delays, a sequence's frames."""
-    job = Run(model, options)
+    job = _opened(model, options)
     if job.net.topology.delays:
         return pictures.activity(_frames(job, item, names or True, _MOST_FRAMES), time="frame")
     mode, results = job.modes[0], list[Result]()
@@ -61,7 +61,7 @@ def activity(model: Path, names: Sequence[str], item: int, options: RunOptions) 
 
 def latents(model: Path, names: Sequence[str], options: RunOptions) -> Picture:
     """A latent group's values for the test items. By default, those of the last such group."""
-    job = Run(model, options)
+    job = _opened(model, options)
     topology, items = job.net.topology, job.items.test or job.items.need_trained()
     free = [name for name, group in topology.groups.items() if not group.sensory]
     if len(names) > 1 or not free:
@@ -78,6 +78,16 @@ def latents(model: Path, names: Sequence[str], options: RunOptions) -> Picture:
         values = query.answers(query.chunks(query.inputs(items)), group)
     one_each = items.labels is not None and items.labels.size == len(items)
     return pictures.latents(values, items.labels if one_each else None, title)
+
+
+def _opened(model: Path, options: RunOptions) -> Run:
+    job = Run(model, options)
+    if job.net.encoding and job.net.encoding.text:
+        raise UsageError(
+            "the network reads a text, which has no items to draw; "
+            "from Python, net.infer(..., record=True) records a window"
+        )
+    return job
 
 
 def _frames(job: Run, sequence: int, record: Record, most: int) -> dict[str, np.ndarray]:

@@ -3,7 +3,7 @@
 predict scores each next character, beside counts of letters. generate continues a prompt.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,8 @@ _SAMPLING: dict[str, Any] = {"prompt": "", "length": 500, "temperature": 1.0, "s
 
 def scored_text(query: Query, items: Items) -> Outcome:
     test, label = as_text(items.need_test()), NextCharacter(query).label
-    probability, guesses = read_through(query, test)
     tokens, scored = label.tokens(test.characters), np.zeros(len(test), bool)
+    probability, guesses = _read_through(query, test, tokens)
     scored[items.scored] = True
     scored &= ~np.isnan(probability)
     metrics: dict[str, Any] = {"items": int(scored.sum())}
@@ -53,24 +53,37 @@ def scored_text(query: Query, items: Items) -> Outcome:
     )
 
 
-def read_through(query: Query, text: Text) -> tuple[np.ndarray, np.ndarray]:
-    """For each character, its probability and the likeliest token, from those before it alone.
+def following(query: Query, text: Text) -> Iterator[np.ndarray]:
+    """In parts, `[character, vocabulary]`: the probabilities of what follows each character.
 
-    The windows do not overlap in what they predict. Nothing predicts the first character.
+    The windows do not overlap in what they predict.
     """
     reader = NextCharacter(query)
-    tokens, stride = reader.label.tokens(text.characters), reader.label.positions
-    inputs, truth = (codec.windows(tokens)[::stride] for codec in (reader.source, reader.label))
-    probability = np.full(1 + truth.size, np.nan, np.float32)
-    guesses = np.full(1 + truth.size, BLANK, np.int16)
-    for start in range(0, len(truth), query.batch):
-        rows, turn = slice(start, start + query.batch), start // query.batch
+    stride = reader.label.positions
+    inputs = reader.source.windows(reader.label.tokens(text.characters))[::stride]
+    for turn, start in enumerate(range(0, len(inputs), query.batch)):
+        windows = inputs[start : start + query.batch]
         # So that even a short text is cut at every position.
-        turns = 1 if turn else -(-(stride + 1) // len(truth[rows]))
-        answer = reader.checked(inputs[rows], range(turn, turn + turns))
-        probability[1:].reshape(truth.shape)[rows] = of_the_truth(answer, truth[rows])
-        guesses[1:].reshape(truth.shape)[rows] = answer.argmax(axis=-1)
-    return probability[: len(text)], guesses[: len(text)]
+        turns = 1 if turn else -(-(stride + 1) // len(windows))
+        answer = reader.checked(windows, range(turn, turn + turns))
+        yield answer.reshape(-1, answer.shape[-1])[: len(text) - start * stride]
+
+
+def _read_through(query: Query, text: Text, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each character but the first, its probability and the likeliest token in its place."""
+    truth, end = np.pad(tokens, (0, 1), constant_values=BLANK), 1
+    probability = np.full(len(truth), np.nan, np.float32)
+    guesses = np.full(len(truth), BLANK, np.int16)
+    for answer in following(query, text):
+        rows = slice(end, end := end + len(answer))
+        probability[rows], guesses[rows] = of_the_truth(answer, truth[rows]), answer.argmax(axis=1)
+    return probability[:-1], guesses[:-1]
+
+
+def likeliest(query: Query, text: Text) -> np.ndarray:
+    """The likeliest character after each."""
+    tokens = np.concatenate([answer.argmax(axis=1) for answer in following(query, text)])
+    return np.array([*NextCharacter(query).label.vocabulary])[tokens]
 
 
 def _by_counting(trained: np.ndarray, tokens: np.ndarray, size: int) -> dict[str, np.ndarray]:

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import pcgraph
-from pcgraph import DataError, Network, TopologyError, Trainer, parse
+from pcgraph import DataError, Network, TopologyError, Trainer, UsageError, parse
 from pcgraph.data import read_text
 from pcgraph.data.text import as_text
 from pcgraph.modes.items import Items
 from pcgraph.modes.text import scored_text
+from tests.cli.conftest import pcg  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("without_compiling")
 
@@ -98,6 +99,9 @@ def test_the_perplexity_is_that_of_the_networks_own_answers():
     expected = np.exp(-np.log((answers.numpy() * rows[1:]).sum(1)).mean())
     metrics = scored(net, PATTERN, test).metrics
     assert metrics["perplexity"] == pytest.approx(expected, rel=1e-4)
+    assert net.perplexity(test) == metrics["perplexity"]
+    assert np.allclose(net(test[:11]), answers[:11], rtol=1e-3, atol=1e-5)
+    assert net.predict(test[:12]).tolist() == ["abcd"[n] for n in answers.argmax(1)]
     # After an a, either of two letters comes, and 6 of these 12 follow an a.
     assert metrics["baseline"]["perplexity"] == pytest.approx(2**0.5, rel=0.01)
     assert metrics["perplexity"] < 1.3
@@ -132,3 +136,19 @@ def test_a_run_scores_the_last_tenth_and_writes_what_it_generates(tmp_path):
     assert pcgraph.run(model).metrics["predict"] == run.metrics["predict"]
     # Of the 2,700 trained characters, 21 whole passages are recognised.
     assert pcgraph.run(model, test_data=path).metrics["predict"]["items"] == 3000 - 21 * 128
+    with pytest.raises(UsageError, match="its modes are predict and generate"):
+        pcgraph.run(model, mode="encode")
+
+
+def test_a_sweep_prefers_the_lower_perplexity_and_never_reads_the_last_tenth(tmp_path):
+    (path := tmp_path / "a.txt").write_text(PATTERN[:1800] + RANDOM[:200])
+    topology = parse(NET.format(edges=CAUSAL, label="[6, 4]"))
+    found = pcgraph.sweep(topology, {"train.lr": [0, 0.03]}, data=path, workers=1)
+    assert found.best.settings == {"train.lr": 0.03}
+    assert found.best.trials[0].metrics["predict.perplexity"] < 1.3
+
+
+def test_the_command_line_prints_the_continued_prompt(pcg, tmp_path):  # noqa: F811
+    trained(PATTERN).save(tmp_path / "a.safetensors")
+    asked = "--prompt aab --length 7 --set mode.generate.temperature=0.01"
+    assert pcg(f"run {tmp_path / 'a.safetensors'} {asked}").out.strip() == PATTERN[:10]
