@@ -24,6 +24,7 @@ from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
 from pcgraph.learning.hiding import hide
 from pcgraph.learning.history import Callback, Epoch, EpochFunction
 from pcgraph.learning.lanes import Lanes
+from pcgraph.learning.leaps import Leaps
 from pcgraph.learning.learner import Learner
 from pcgraph.learning.settings import TrainSettings
 from pcgraph.learning.tally import Tally
@@ -284,8 +285,9 @@ class Trainer(Learner):
         stride, past = -(-batches.count // _MEASURED_BATCHES), batches.past
         read = past.groups if past else ()
         score = RunningScore(self.net.query("predict")) if isinstance(batches, Windows) else None
-        for index, (values, known) in enumerate(batches.epoch(self.net.seed, epoch.number)):
-            traced = trace and index == batches.count // 2
+        leaps, index, middle = self._leaps(batches, hooks), 0, batches.count // 2
+        for values, known in batches.epoch(self.net.seed, epoch.number):
+            traced = trace and index == middle
             if score and index % stride == 0:  # which also refuses a network that peeks
                 epoch.perplexity = score.add(values)
             result = self.step(values, known=known or None, trace=traced, read=read, past=past)
@@ -297,12 +299,26 @@ class Trainer(Learner):
             if traced:
                 epoch.trace = {name: curve.tolist() for name, curve in result.trace.items()}
                 epoch.update_sizes = dict(result.update_sizes)
+            index += 1
+            if leaps and past:
+                most = (middle if trace and index <= middle else batches.count) - index
+                done = leaps.take(most, tally, -index % stride, stride)
+                index, epoch.items = index + done, epoch.items + done * past.batch
             epoch.seconds = perf_counter() - began
             for hook in hooks:
                 hook.on_batch(self, epoch)
         if not epoch.items:
             raise UsageError(f"the data gave no items in epoch {epoch.number}; can it be reread?")
         return epoch
+
+    def _leaps(self, batches: Batches, hooks: list[Callback]) -> Leaps | None:
+        """None if the caller's own code is to see each batch."""
+        watched = type(self).step is not Trainer.step or any(
+            hook.every_batch and type(hook).on_batch is not Callback.on_batch for hook in hooks
+        )
+        if watched or not isinstance(batches, Lanes) or not self.net.like.is_cpu:
+            return None
+        return Leaps(self.net, batches, self.settings.steps, self._learn_many)
 
     def _description(self, last_epoch: int) -> dict[str, Any]:
         """All that decides the weights, and must not change when a fit is resumed."""

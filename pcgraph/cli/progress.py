@@ -55,23 +55,24 @@ class SearchBar:
 
 
 class ProgressBar(Callback):
+    every_batch = False
+
     def __init__(self) -> None:
         self._bar = _bar(auto_refresh=False)
-        self._epochs = self._done = 0
+        self._epochs = 0
         self._drawn_at = 0.0
 
     def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
-        self._epochs, self._done = epochs, len(trainer.history) * batches
+        self._epochs = epochs
         if trainer.history:
             say(f"resuming after epoch {len(trainer.history)}")
-        self._task = self._bar.add_task("", total=epochs * batches, completed=self._done)
+        self._task = self._bar.add_task("", total=epochs * batches, completed=trainer.updates)
         self._bar.start()
 
     def on_batch(self, trainer: "Trainer", epoch: Epoch) -> None:
-        self._done += 1
         if perf_counter() - self._drawn_at > _SECONDS_A_FRAME:
             text = self._figures(epoch)
-            self._bar.update(self._task, completed=self._done, description=text, refresh=True)
+            self._bar.update(self._task, completed=trainer.updates, description=text, refresh=True)
             self._drawn_at = perf_counter()
 
     def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:

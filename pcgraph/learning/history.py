@@ -35,6 +35,9 @@ class Callback:
     `fit` also takes a plain function, and calls it as `on_epoch`.
     """
 
+    every_batch = True
+    """If false, `on_batch` may come once for many frames of a series, which is much faster."""
+
     def on_start(self, trainer: Any, epochs: int, batches: int) -> None:
         """Called once, with the number of the last epoch and of the batches in each."""
 

@@ -27,6 +27,7 @@ from pcgraph.model.torch_modes import in_plain_torch
 from pcgraph.plan.nodes import broadcast
 from pcgraph.plan.runners import Plans
 from pcgraph.plan.runners.reports import Reports
+from pcgraph.plan.runners.succession import Succession
 from pcgraph.solvers.noise import Noise
 from pcgraph.solvers.relaxation import Relaxation, result_reports, where_it_diverged
 from pcgraph.solvers.result import Result
@@ -83,10 +84,18 @@ class Learner:
         """The learning rate of the next batch."""
         if self._torch_optimizer:
             return self._torch_optimizer.lr
-        if self._batches >= self._total_batches:
-            return self.settings.lr
-        done = self._batches / self._total_batches
-        return self.settings.lr * SCHEDULES[self.settings.schedule](done)
+        return self._rates_from_here(1)[0]
+
+    def _rates_from_here(self, count: int) -> list[float]:
+        lr, total = self.settings.lr, self._total_batches
+        schedule = SCHEDULES[self.settings.schedule]
+        numbers = range(self._batches, self._batches + count)
+        return [lr * schedule(number / total) if number < total else lr for number in numbers]
+
+    @property
+    def updates(self) -> int:
+        """The number of batches learned since the fit began."""
+        return self._batches
 
     def _learn(
         self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None, **kept: Any
@@ -108,6 +117,34 @@ class Learner:
             after = self._edge_weights()
             result.update_sizes = {name: float(after[name].dist(before[name])) for name in after}
         return result
+
+    def _learn_many(
+        self, clamps: Clamps, inputs: Inputs, outputs: dict[Any, Tensor], read: tuple[str, ...]
+    ) -> int:
+        """From batches `[count, batch, size]` in one call, just as `_learn` would from each.
+
+        Returns how many it took: none if a batch needs Python, and none from a rejected one on.
+        """
+        frozen, count = self._frozen(), len(next(iter(inputs.values())))
+        needs_python = self._torch_optimizer or self.all_reduce or self._cycles
+        if needs_python or self._rule.concurrent or not frozen <= self._once_frozen:
+            return 0
+        reject_rise = self._can_lower() and self._descends
+        key = _PlanKey(clamps, "update", frozen, read=read, reject_rise=reject_rise)
+        with self.circuit.plans.lock:
+            plan, _ = self._plans.get(self.circuit.check_parameters(), key, lambda: self._plan(key))
+            self._rates["step_size"].fill_(self.step_size)
+            rates = self.circuit.as_tensor(self._rates_from_here(count), "lr")[:, None]
+            try:
+                stored = {self._rates["lr"]: rates}
+                done: int = plan.run_many(Succession(count, inputs, outputs, stored, "accepted"))
+            finally:
+                self.circuit.note_update()
+        self._batches += done
+        return done
+
+    def _can_lower(self) -> bool:
+        return self.settings.relaxes and self.step_size * _LOWERING >= self.settings.least_step_size
 
     def _gradients(
         self, clamps: Clamps, inputs: Inputs, trace: bool, rows: slice | None, **kept: Any
@@ -144,8 +181,7 @@ class Learner:
             )
         asked = self.step_size
         while True:
-            lower = self.step_size * _LOWERING
-            can_lower = self.settings.relaxes and lower >= self.settings.least_step_size
+            can_lower = self._can_lower()
             key = key._replace(reject_rise=can_lower and self._descends)
             result, reports = self._run(key, inputs)
             if reports.holds("accepted"):
@@ -155,7 +191,7 @@ class Learner:
             if not can_lower:
                 self.step_size = asked
                 raise self._divergence(key, inputs)
-            self.step_size = lower
+            self.step_size *= _LOWERING
         if self.step_size < asked:
             message = "relaxing batch %d raised the energy; step_size is lowered from %.3g to %.3g"
             _log.warning(message, self._batches + 1, asked, self.step_size)

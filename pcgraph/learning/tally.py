@@ -21,6 +21,11 @@ class Tally:
             self._label = None  # nothing predicts it, so there is no guess
         self._sums = torch.zeros(4, dtype=torch.float64, device="cpu")
 
+    def reads(self) -> dict[object, int]:
+        """The reports of a result that `add` needs, and their sizes."""
+        groups, label = self._net.topology.groups, self._label
+        return {"energy": 1} | ({("guess", label): groups[label].size} if label else {})
+
     @in_plain_torch
     def add(self, result: Result, values: Arrays, known: Arrays, shown: Arrays) -> None:
         """An item counts for the accuracy if it has a label, and none of its input was hidden."""

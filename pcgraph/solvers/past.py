@@ -79,6 +79,26 @@ class Past:
             self._ago(name, 0).copy_(result.rows(name))
         self.frames, self._beginning = self.frames + 1, []
 
+    def line_up(self, count: int, inputs: Inputs) -> dict[str, Tensor]:
+        """`supply`, for `inputs` of several frames, `[count, batch, size]`, that begin no sequence.
+
+        Returns a line for each group: its past, the oldest first, and then room for these frames.
+        """
+        lines = {}
+        for name, ring in self._rings.items():
+            lines[name] = line = ring.new_empty(len(ring) + count, *ring.shape[1:])
+            line[:-count] = ring.roll(-self.frames, 0)
+            if ("value", name) in inputs:
+                line[-count:] = inputs["value", name]
+        inputs.update({key: lines[n][-count - delay : -delay] for key, n, delay in self._reads})
+        return lines
+
+    def add_lines(self, lines: Mapping[str, Tensor], count: int) -> None:
+        """`add`, for the first `count` frames that were lined up."""
+        self.frames += count
+        for name, ring in self._rings.items():
+            ring.copy_(lines[name][count : count + len(ring)].roll(self.frames, 0))
+
     def _allocate(self, batch: int) -> None:
         like, groups = self._circuit.like, self._circuit.topology.groups
         self.batch, self._slots = batch, {}

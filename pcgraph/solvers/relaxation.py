@@ -14,6 +14,7 @@ from pcgraph.plan.nodes import Node, Value, broadcast, if_less, sum_neurons
 from pcgraph.plan.program import Loop, assemble
 from pcgraph.plan.runners import Runner
 from pcgraph.plan.runners.reports import Reports
+from pcgraph.plan.runners.succession import Succession
 from pcgraph.solvers.recording import Recording, quantities
 from pcgraph.solvers.retirement import Retirement, can_retire
 from pcgraph.solvers.starts import Start
@@ -133,6 +134,10 @@ class Relaxation:
             keep(number)
         trace = dict(zip(self._labels, map(torch.stack, zip(*history, strict=True)), strict=True))
         return Relaxed(reports, left, trace, recording.finished())
+
+    def run_many(self, succession: Succession) -> int:
+        """How many of the runs it could do in one call."""
+        return self._runner.run_many(self._remaining, succession) if self._at_once else 0
 
 
 def where_it_diverged(trace: Mapping[str, Tensor]) -> str:

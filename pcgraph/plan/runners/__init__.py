@@ -20,6 +20,7 @@ from pcgraph.plan.runners.pytorch.replay import Replay
 from pcgraph.plan.runners.pytorch.runner import TorchRunner
 from pcgraph.plan.runners.reports import Reports
 from pcgraph.plan.runners.self_check import self_check
+from pcgraph.plan.runners.succession import Succession
 from pcgraph.system.garbage import collector_paused
 
 Plan = TypeVar("Plan")
@@ -153,6 +154,21 @@ class Runner:
             if steps or not stage.repeats:
                 reports = self.run(index, steps if stage.repeats else 1, inputs)
         return reports
+
+    def run_many(self, steps: int, succession: Succession) -> int:
+        """As `run_through`, many times in one call. Returns how many: 0 if it cannot do that."""
+        runs, inputs, outputs, stored, _ = succession
+        unchanged = self.kernels.runs_through and self._lasting.fingerprint() == self._fingerprint
+        reports, given = self._stages[-1].reports, dict(self._all_given)
+        if not (unchanged and given.keys() <= inputs.keys() and outputs.keys() <= reports.keys()):
+            return 0
+        shapes = [(inputs[key], (self._batch, size)) for key, size in self._all_given]
+        shapes += [(x, (self._batch, reports[key].size)) for key, x in outputs.items()]
+        shapes += [(values, tuple(target.shape)) for target, values in stored.items()]
+        for tensor, shape in shapes:
+            if conform(tensor, (runs, *shape), self._like, "a frame").contiguous() is not tensor:
+                raise UsageError("frames must be contiguous, and of the network's type")
+        return self.kernels.run_many(steps, succession)  # type: ignore[no-any-return]
 
     def _checked(self, inputs: Mapping[Any, Tensor], given: list[Any]) -> dict[Any, Tensor]:
         batch, like = self._batch, self._like

@@ -12,13 +12,14 @@ from pcgraph.plan import ops
 from pcgraph.plan.fusion import Pass, fuse, in_phases
 from pcgraph.plan.nodes import Node, nodes_in
 from pcgraph.plan.program import Stage
-from pcgraph.plan.runners.native import convolution, elementwise, one_sample, sequences
+from pcgraph.plan.runners.native import convolution, elementwise, one_sample, sequences, succession
 from pcgraph.plan.runners.native.assembler import BYTES
 from pcgraph.plan.runners.native.buffers import Buffers, aligned
 from pcgraph.plan.runners.native.calls import FORMS, Calls
 from pcgraph.plan.runners.native.tape import Playlist, Tape
 from pcgraph.plan.runners.processor import Processor
 from pcgraph.plan.runners.reports import Reports
+from pcgraph.plan.runners.succession import Succession
 
 _CACHED_PANEL_BYTES = 640 << 10
 _FORMS = FORMS | convolution.FORMS | sequences.FORMS
@@ -107,6 +108,14 @@ class NativeRunner:
             self._all.times[index] = steps
         self._all.play(self._threads)
         return reports
+
+    def run_many(self, steps: int, runs: Succession) -> int:
+        tapes, inputs = [], []
+        for index, each in enumerate(self._recordings):
+            tapes.append((each.tape, steps if index in self._repeated else 1))
+            inputs += [(each.tape, position, runs.inputs[key]) for position, key in each.inputs]
+        reports = self._connect(self._recordings, runs.inputs)
+        return succession.play(runs, tapes, inputs, reports, self._processor.lanes, self._threads)
 
     def _connect(self, recordings: list[_Recording], inputs: Mapping[Any, Tensor]) -> Reports:
         """Point the tapes at `inputs`, and the last at new memory for its reports."""
