@@ -24,8 +24,8 @@ def main() -> None:
         loss: pcgraph.parse(f"{_LAYERS}error forward of label (loss={loss})")
         for loss in ("squared", "cross_entropy", "bernoulli")
     }
-    topologies["recurrent"] = pcgraph.load("recurrent", params={"width": 64})
-    topologies["generative"] = pcgraph.load("generative", params={"width": 64})
+    for name in ("bpcn", "recurrent", "generative"):
+        topologies[name] = pcgraph.load(name, params={"width": 64})
     for name, topology in topologies.items():
         metrics = pcgraph.run(topology, mode="classify", **options).metrics["classify"]
         found = {"ece": metrics["ece"], "if always sure": 1 - metrics["accuracy"]}

@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn import datasets
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 
 import pcgraph
@@ -37,7 +36,7 @@ def by_pcgraph(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
     return net.impute(frame)
 
 
-def by_sklearn(frame: pd.DataFrame, imputer) -> pd.DataFrame:
+def with_indicators(frame: pd.DataFrame, imputer) -> pd.DataFrame:
     """On standardised numbers, and a column of 0 and 1 for each word."""
     numbers = frame.select_dtypes("number")
     mean, deviation = numbers.mean(), numbers.std().replace(0, 1)
@@ -52,6 +51,19 @@ def by_sklearn(frame: pd.DataFrame, imputer) -> pd.DataFrame:
         for name, own in words.items()
     }
     return (filled[numbers.columns] * deviation + mean).assign(**chosen)
+
+
+def with_codes(frame: pd.DataFrame, imputer) -> pd.DataFrame:
+    """With a number for each word. IterativeImputer needs that: it would predict each of a
+    word's indicators from the others, which are missing with it."""
+    words = {
+        name: frame[name].astype("category").cat for name in frame.select_dtypes(exclude=float)
+    }
+    codes = {name: own.codes.where(own.codes >= 0) for name, own in words.items()}
+    filled = with_indicators(frame.assign(**codes), imputer)
+    for name, own in words.items():
+        filled[name] = own.categories[filled[name].round().clip(0, own.codes.max()).astype(int)]
+    return filled
 
 
 def scores(filled: pd.DataFrame, truth: pd.DataFrame, hidden: pd.DataFrame) -> dict:
@@ -77,8 +89,12 @@ def main() -> None:
         for seed in range(asked.seeds):
             hidden = truth.notna() & (np.random.default_rng(seed).random(truth.shape) < 0.2)
             frame = truth.mask(hidden)
-            rivals = SimpleImputer(), KNNImputer(), IterativeImputer(random_state=seed)
-            answers = {type(each).__name__: by_sklearn(frame, each) for each in rivals}
+            answers = {"mean": with_indicators(frame, SimpleImputer())}
+            for rival in KNNImputer(), IterativeImputer(random_state=seed):
+                for coding in with_indicators, with_codes:
+                    answers[f"{type(rival).__name__} {coding.__name__}"] = coding(frame, rival)
+                    if (frame.dtypes == float).all():
+                        break
             for method, filled in (answers | {"pcgraph": by_pcgraph(frame, seed)}).items():
                 for metric, value in scores(filled, truth, hidden).items():
                     found.setdefault(f"{metric}, {method}", []).append(round(float(value), 3))
