@@ -1,8 +1,6 @@
-"""What priors and constraints cost: `python -m benchmarks.constraints [JOB ...]`.
+"""What priors and constraints cost: `python -m benchmarks.constraints [JOB ...]`."""
 
-The jobs are `batches`, `lasso` and `runs`; by default all. `runs` needs Fashion-MNIST.
-"""
-
+import argparse
 import json
 import sys
 import tempfile
@@ -57,7 +55,7 @@ def batches() -> Rows:
             net = pcgraph.Network(pcgraph.parse(classifier(option, width)))
             trainer = pcgraph.Trainer(net, solver="gd", steps=5, settle=0)
             step = partial(trainer.step, batch, read=())
-            row[f"width {width}, ms"] = timed(step, [()] * 20)["ms"]
+            row[f"width {width}, ms"] = timed(step, [()] * (25_600 // width))["ms"]
         yield row
 
 
@@ -77,24 +75,28 @@ def lasso() -> Rows:
         }
 
 
-def runs() -> Rows:
-    """One epoch by `pcgraph run`, with all defaults."""
+def runs(data: str) -> Rows:
+    """One epoch by `pcgraph run`, with the default settings."""
     with tempfile.TemporaryDirectory() as folder:
-        for option in sys.argv[2:] or OPTIONS:
+        for option in (option for option in OPTIONS if "prior" not in option):
             (path := Path(folder) / "net.pct").write_text(classifier(option))
             row: dict[str, Any] = {"option": option}
             for items in (6000, 60000):
-                words = f"run {path} --data fashion-mnist --items {items} --epochs 1 --json"
-                out = "--out", Path(folder) / f"{option}{items}"
-                seconds, printed = execute(sys.executable, "-m", "pcgraph", *words.split(), *out)
+                words = [path, "--data", data, "--out", Path(folder) / f"{option}{items}"]
+                words += f"--items {items} --epochs 1 --json".split()
+                seconds, printed = execute(sys.executable, "-m", "pcgraph", "run", *words)
                 row[f"{items} items, s"] = seconds
             yield row | {"accuracy": 100 * json.loads(printed)["classify"]["accuracy"]}
 
 
 def main() -> None:
-    for job in (batches, lasso, runs):
-        if job.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(Table(job.__doc__ or "", list(job())))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", choices=("batches", "lasso", "runs"))
+    parser.add_argument("--data", default="fashion-mnist", help="or a folder with its files")
+    options = parser.parse_args()
+    for job, rows in {batches: batches(), lasso: lasso(), runs: runs(options.data)}.items():
+        if job.__name__ in options.jobs or not options.jobs:
+            print(Table(job.__doc__ or "", list(rows)))
 
 
 if __name__ == "__main__":
