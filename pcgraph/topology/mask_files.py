@@ -67,9 +67,10 @@ def _read_mat(path: Path, variable: str = "") -> list[Entries]:
     from scipy.io import loadmat
 
     try:
-        variables = {key: value for key, value in loadmat(path).items() if key[0] != "_"}
+        loaded = loadmat(path, spmatrix=False)
     except NotImplementedError:
         raise TopologyError("it is a v7.3 file; save it in MATLAB with the option -v7") from None
+    variables = {key: value for key, value in loaded.items() if key[0] != "_"}
     for key, value in list(variables.items()):
         if value.dtype.names and value.size == 1:  # a struct
             variables |= {f"{key}.{field}": value[field].item() for field in value.dtype.names}

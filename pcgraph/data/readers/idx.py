@@ -24,7 +24,7 @@ NAME = re.compile(
 DAMAGE = (EOFError, igzip.BadGzipFile, cast(type[Exception], igzip_lib.IsalError))
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP = b"\x1f\x8b"
-_CHUNK = 2**20
+_CHUNK = 2**16
 
 
 def read_parts(files: Collection[Path], name: str) -> Parts:
@@ -100,8 +100,10 @@ def _read_exactly(file: BufferedIOBase, size: int, offset: int, path: Path) -> n
     content = np.empty(size, np.uint8)
     found = 0
     with suppress(EOFError):
-        while found < size and (count := file.readinto1(content.data[found : found + _CHUNK])):
-            found += count
+        # Unlike `readinto1`, `read1` does not read ahead, and so meets a cut only when it is there.
+        while found < size and (part := file.read1(min(size - found, _CHUNK))):
+            content.data[found : found + len(part)] = part
+            found += len(part)
     if found < size:
         raise DataError(
             f"{path} is cut short: expected {offset + size:,} bytes, found {offset + found:,}"
