@@ -60,7 +60,7 @@ def test_a_vast_sparse_matrix_is_thinned_and_never_made_dense():
     numbers = pictures.weight_matrix(net, "x", "h").numbers
     np.testing.assert_array_equal(np.isfinite(numbers["weights"]), np.eye(1024))
     np.testing.assert_array_equal(
-        numbers["weights"].diagonal(), net.edges[0].weight[numbers["rows"]]
+        numbers["weights"].diagonal(), net.edges[0].weight.detach()[numbers["rows"]]
     )
 
 

@@ -55,7 +55,7 @@ def test_a_local_worker_that_dies_is_replaced_and_has_the_plugins(pcg, caplog, m
 
     hidden = {"min_hidden": 1, "max_size": 4, "activations": ["half"]}
     found = pcgraph.explore(dies_once, data="train.npz", epochs=0, trials=1, workers=1, **hidden)
-    assert [(trial.status, trial.holds) for trial in found.trials] == [("done", True)]
+    assert [(trial.status, trial.holds) for trial in found.trials] == [("done", True)] * 5  # seeds
     assert "a worker died" in caplog.text
 
 
