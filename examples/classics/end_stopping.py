@@ -1,6 +1,6 @@
 """Rao and Ballard's end-stopping: do error neurons answer a short bar more than a long one?
 
-usage: python end_stopping.py [SEED]
+usage: python end_stopping.py [SEED [BATCHES]]
 In photographs edges go on, so the second level should predict a long bar better than a short one.
 """
 
@@ -28,6 +28,11 @@ def dark_bar(length):
     return whitened(image, CUTOFF)[24:40, 19:45]
 
 
+def fall(response):
+    """Rao and Ballard's measure: how far the response to long bars lies below its peak."""
+    return 1 - response[LENGTHS > 18].mean(0) / response.max(0)
+
+
 def main(seed=0, batches=700):
     net = pcgraph.Network(pcgraph.load(Path(__file__).with_suffix(".pct")), seed=seed)
     trainer, draw = pcgraph.Trainer(net), patches((16, 26), CUTOFF, seed)
@@ -39,18 +44,19 @@ def main(seed=0, batches=700):
     responses = {"with feedback": net.infer(bars).errors["b:forward"].abs().numpy()}
     with net.lesion("top"):
         responses["feedback lesioned"] = net.infer(bars).errors["b:forward"].abs().numpy()
-    # Rao and Ballard's measure: how far a neuron's response to long bars lies below its peak.
-    stopping = {k: 1 - r[LENGTHS > 18].mean(0) / r.max(0) for k, r in responses.items()}
 
     numbers = {"length": LENGTHS, **responses}
     with pcgraph.pictures.canvas("End-stopping", 8, 3.2, numbers) as picture:
         left, right = picture.subplots(1, 2)
         for name, response in responses.items():
             left.plot(LENGTHS, response.mean(1), label=name)
-            print(f"{name}: {np.sum(stopping[name] > 0.5)} of 32 error neurons are end-stopped")
+            print(
+                f"{name}: {np.sum(fall(response) > 0.5)} of 32 error neurons are end-stopped, "
+                f"and the mean error falls by {fall(response.mean(1)):.0%}"
+            )
         left.set(xlabel="length of the bar, pixels", ylabel="mean size of the error", ylim=0)
         left.legend()
-        right.hist([*stopping.values()], np.linspace(0, 1, 11))
+        right.hist([*map(fall, responses.values())], np.linspace(0, 1, 11))
         right.set(xlabel="fall from the peak to long bars", ylabel="error neurons")
     picture.save("end_stopping.png")
     return responses
