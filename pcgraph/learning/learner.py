@@ -170,7 +170,7 @@ class Learner:
         if rows is not None:
             clamps = clamps._replace(batch=rows.stop - rows.start)
             inputs = {key: whole[rows] for key, whole in inputs.items()}
-        return clamps._replace(alike=frozenset()), inputs
+        return clamps._replace(alike=frozenset()) if clamps.alike else clamps, inputs
 
     def _relax(self, key: _PlanKey, inputs: Inputs) -> Result:
         """Run the batch, with ever shorter steps, until the rule accepts it."""

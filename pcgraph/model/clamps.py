@@ -12,6 +12,7 @@ from pcgraph.model.circuit import Circuit
 from pcgraph.topology import Group
 
 Inputs = dict[tuple[str, str], Tensor]  # ("value" | "known" | "shown" | "start" | past_role, group)
+_NONE = frozenset[str]()
 
 
 def past_role(delay: int) -> str:
@@ -36,6 +37,10 @@ def read_clamps(
 ) -> tuple[Clamps, Inputs]:
     """`batch` is the number of samples if nothing is given."""
     values = _rows(circuit, given, "the clamped values")
+    if known is None and start is None and len(values) == 1:  # the usual query
+        [(name, rows)] = values.items()
+        if count := rows.shape[0]:
+            return Clamps(count, frozenset(values), _NONE, _NONE, _NONE), {("value", name): rows}
     starts = {} if start is None else _rows(circuit, start, "start")
     counts = {rows.shape[0] for rows in (*values.values(), *starts.values())}
     if len(counts) > 1:

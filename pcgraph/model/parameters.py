@@ -1,6 +1,6 @@
 """Notices what a user does to a circuit's parameters, since plans read them by their addresses."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pcgraph.errors import UsageError
 
-_DTYPE, _SHAPE, _VERSION = attrgetter("dtype"), attrgetter("shape"), attrgetter("_version")
+_VERSION = attrgetter("_version")
 
 
 class Parameter(torch.nn.Parameter):
@@ -30,27 +30,24 @@ class Watcher:
 
     def __init__(self, module: torch.nn.Module | None = None) -> None:
         modules = [] if module is None else list(module.modules())
-        self._parameter_tables = [m._parameters for m in modules if m._parameters]
-        self._module_tables = [m._modules for m in modules if m._modules]
-        self.tensors = self._current()
+        tables = [m._parameters for m in modules if m._parameters]
+        self.tensors: list[Any] = [t for table in tables for t in table.values() if t is not None]
+        # These views follow their tables: the names of the parameters, they and the modules.
+        tables += [m._modules for m in modules if m._modules]  # type: ignore[misc]
+        self._names, self._members = [t.keys() for t in tables], [t.values() for t in tables]
         # While the old memory is alive, no new tensor can be given its address.
         self._alive = [*modules, *(tensor.detach() for tensor in self.tensors)]
-        self._layout = None if module is None else self._describe(self.tensors)
+        self._layout = None if module is None else self._describe()
         self._versions: list[int] | None = None
 
-    def _current(self) -> list[Any]:
-        return [t for table in self._parameter_tables for t in table.values() if t is not None]
-
-    def _describe(self, tensors: list[Tensor]) -> Hashable:
-        facts = (id, Tensor.data_ptr, Tensor.stride, _SHAPE, _DTYPE)
-        children = [id(child) for table in self._module_tables for child in table.values()]
-        names = [*chain.from_iterable(self._parameter_tables)]
-        return *children, *names, *[tuple(map(fact, tensors)) for fact in facts]
+    def _describe(self) -> list[object]:
+        layouts = [(t.data_ptr(), t.stride(), t.shape, t.dtype) for t in self.tensors]
+        return [*chain(*self._names), *map(id, chain(*self._members)), *layouts]
 
     def moved(self) -> bool:
         """Whether a parameter was replaced, or has another address, shape, layout or type."""
         try:
-            return self._describe(self._current()) != self._layout
+            return self._describe() != self._layout
         except RuntimeError:  # a sparse tensor has no address
             return True
 

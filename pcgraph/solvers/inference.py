@@ -129,12 +129,13 @@ def infer(
     Without `diagnostics`, the result has no `energy`, `errors` or `converged`, and comes sooner.
     Without a `past`, the frame is a first one.
     """
-    first = keywords.pop("start") if isinstance(keywords.get("start"), Mapping) else None
+    has_values = "start" in keywords and isinstance(keywords["start"], Mapping)
+    first = keywords.pop("start") if has_values else None
     try:
         settings, seed = _settings(trace, diagnostics, **keywords)
     except TypeError:  # a list or a mapping cannot be looked up
         settings, seed = _settings.__wrapped__(trace, diagnostics, **keywords)
-    if names := recorded_names(circuit.topology, record):
+    if record is not False and (names := recorded_names(circuit.topology, record)):
         settings = replace(settings, record=names)
     clamps, inputs = read_clamps(circuit, given, known, first, past.batch if past else 0)
     if past or circuit.topology.delays:

@@ -72,7 +72,6 @@ class Past:
             inputs["start", name] = self._ago(name, 1).clone()  # a result may read it later
         return clamps._replace(started=clamps.started.union(unknown)) if unknown else clamps
 
-    @in_plain_torch
     def add(self, result: Result) -> None:
         """Keep the frame that was supplied last, as it settled."""
         for name in self._rings:

@@ -94,11 +94,18 @@ class Calls:
         else:
             self.over_shared(fused, formula, targets)
 
-    def over_shared(self, fused: Pass, formula: Formula, targets: list[Buffer]) -> None:
+    def over_shared(
+        self,
+        fused: Pass,
+        formula: Formula,
+        targets: list[Buffer],
+        split: tuple[int, int] | None = None,
+    ) -> None:
         size, sources = fused.extent.size, [self.buffers[value] for value in fused.inputs]
         # One sample's next product needs all of its values, so threads would only wait.
         least = _SMALLEST_SPLIT_PANEL if fused.extent.batched else _SMALLEST_SPLIT_ARRAY
-        tasks, part = self.split(size, 16, most=1 if size < least or formula.reduces else inf)
+        most = 1 if size < least or formula.reduces else inf
+        tasks, part = split or self.split(size, 16, most=most)
         writes = [Operand(buffer, 0, part * BYTES) for buffer in targets]
         reads = [
             Operand(buffer, 0, 0 if varies is Varies.NOTHING else part * BYTES)

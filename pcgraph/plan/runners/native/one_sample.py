@@ -7,7 +7,7 @@ import torch
 
 from pcgraph.plan import ops
 from pcgraph.plan.fusion import Formula, Pass, Varies
-from pcgraph.plan.nodes import Node
+from pcgraph.plan.nodes import Node, Value
 from pcgraph.plan.runners.native import elementwise
 from pcgraph.plan.runners.native.assembler import BYTES, Cell, Kernel, Register
 from pcgraph.plan.runners.native.buffers import Buffer, aligned
@@ -74,12 +74,33 @@ def weighted_rows(kernel: Kernel) -> None:
         add_rows(top, 1)
 
 
+@compiled
+def scaled_rows(kernel: Kernel) -> None:
+    """`target[i, :] = factors[i] * x`"""
+    target, factors, x, rows, columns, stride = _task(kernel)
+    with kernel.loop(0, rows) as row:
+        factor, start = kernel.broadcast(factors + row * BYTES), target + row * stride
+        kernel.each_vector(
+            columns,
+            lambda at, mask: kernel.store(kernel.load(x + at, mask) * factor, start + at, mask),
+        )
+
+
 class OneSample(Calls):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._splits: dict[Value, tuple[int, int]] = {}  # of what several threads have computed
+
     def elementwise(self, fused: Pass, targets: list[Buffer]) -> None:
         formula = fused.formula()
         shared = {Varies.SAMPLE: Varies.NOTHING, Varies.BOTH: Varies.NEURON}
         inputs = tuple(shared.get(varies, varies) for varies in formula.inputs)
-        self.over_shared(fused, formula._replace(batched=False, inputs=inputs), targets)
+        split = None
+        if not formula.reduces:
+            # Each thread goes on with the neurons that it has, and so waits for no other.
+            split = next(filter(None, map(self._splits.get, fused.inputs)), None)
+            self._splits.update(dict.fromkeys(fused.outputs, split) if split else {})
+        self.over_shared(fused, formula._replace(batched=False, inputs=inputs), targets, split)
 
     def _copy(self, target: Buffer | None, source: Buffer | None, size: int) -> int:
         code = elementwise.over_shared(self.lanes, _COPY)
@@ -100,11 +121,15 @@ class OneSample(Calls):
                 zeros = [Operand(target, outside.start * BYTES)]
                 self.tape.add(add_up, 1, zeros, [Operand(x)] * 2, [0, 0, len(outside), 0])
         rows, columns = (terms, outputs) if transposed else (outputs, terms)
-        tasks, part = self.split(len(rows), 16, most=len(rows) * len(columns) // _SMALLEST_TASK)
+        tasks, part = self._split_rows(len(rows), len(columns))
         first, sizes = rows.start * stride + columns.start * BYTES, [len(rows), part, len(columns)]
-        weights = Operand(matrix, first, part * stride, contained=False)
-        result = Operand(target, outputs.start * BYTES, part * BYTES, contained=False)
-        values = Operand(x, terms.start * BYTES, part * BYTES * transposed, contained=False)
+        weights = Operand(matrix, first, part * stride, contained=not first)
+        result = Operand(target, outputs.start * BYTES, part * BYTES, contained=not rows.start)
+        values = Operand(
+            x, terms.start * BYTES, part * BYTES * transposed, contained=not rows.start
+        )
+        if tasks > 1 and not transposed and len(rows) == node.size:
+            self._splits[node] = tasks, part
         if tasks == 1 or not transposed:
             code = add_up if transposed else dots(self.lanes)
             self.tape.add(code, tasks, [result], [weights, values], [*sizes, stride])
@@ -115,11 +140,26 @@ class OneSample(Calls):
         ones = Operand(Buffer(torch.ones(tasks, dtype=torch.float32, device="cpu")))
         self.tape.add(add_up, 1, [result], [sums, ones], [tasks, tasks, len(columns), sums.stride])
 
+    def _split_rows(self, rows: int, columns: int) -> tuple[int, int]:
+        return self.split(rows, 16, most=rows * columns // _SMALLEST_TASK)
+
+    def outer(self, node: Node, target: Buffer, left: Buffer, right: Buffer) -> None:
+        rows, columns = node.detail
+        (tasks, part), stride = self._split_rows(rows, columns), columns * BYTES
+        operands = (
+            [Operand(target, 0, part * stride)],
+            [Operand(left, 0, part * BYTES), Operand(right)],
+        )
+        self.tape.add(scaled_rows(self.lanes), tasks, *operands, [rows, part, columns, stride])
+        if tasks > 1:
+            self._splits[node] = tasks, part * columns
+
     def sum_samples(self, node: Node, target: Buffer, source: Buffer) -> None:
         self._copy(target, source, node.size)
 
 
 FORMS: dict[ops.Op, Callable[..., None]] = {
     ops.PRODUCT: OneSample.product,
+    ops.OUTER: OneSample.outer,
     ops.SUM_SAMPLES: OneSample.sum_samples,
 }
