@@ -1,11 +1,13 @@
-"""How well networks with a delay predict: `python -m benchmarks.sequences tracking digits recall`.
+"""How well networks with a delay predict: `python -m benchmarks.sequences tracking noise digits recall`.
 
-`--series FILE` also scores `temporal` on a table with one column of values.
+`noise` scores `temporal` on white noise, which nothing can predict.
+`--series FILE` scores `temporal` on a table with one column of values.
 """
 
 import argparse
 
 import numpy as np
+import pandas as pd
 
 import pcgraph
 from benchmarks.table import Table
@@ -28,11 +30,11 @@ VIDEO = """
 """
 MEMORY = """
     sensory image[28, 28]
-    neurons z[512] (activation=tanh)
+    neurons z[512] (activation=relu)
     image -> z (delay=[1, 2])
     z -> z (delay=1)
     z -> image
-    train (batch=full, epochs=80, lr=1e-3, weight_decay=0, steps=3)
+    train (batch=full, epochs=120, lr=1e-3, weight_decay=0, steps=3)
 """
 _EXCELLENT = 0.005  # a mean squared error, as in the mode recall
 
@@ -81,6 +83,12 @@ def tracking(seed: int) -> Scores:
     return {name: rmse(guess[-200:], x[-200:]) for name, guess in errors.items()}
 
 
+def noise(seed: int) -> Scores:
+    x = np.random.default_rng(seed).standard_normal(3650)
+    scores = pcgraph.run("temporal", data=pcgraph.data.as_series(x), seed=seed).metrics["forecast"]
+    return {"pcgraph": scores["rmse"], "deviation": float(x[-scores["frames"] :].std())}
+
+
 def moving(images: np.ndarray, seed: int, length: int = 10) -> np.ndarray:
     """Each digit drifts by a pixel a frame in one of eight directions, and wraps around."""
     ways = np.array([(a, b) for a in (-1, 0, 1) for b in (-1, 0, 1) if a or b])
@@ -115,18 +123,20 @@ def series(path: str, seed: int) -> Scores:
     scores = pcgraph.run("temporal", data=path, seed=seed).metrics["forecast"]
     row = {"pcgraph": scores["rmse"], "repeating": scores["baseline"]["rmse"]}
     x = pcgraph.data.as_series(path).values[:, 0]
-    x = x[~np.isnan(x)]
+    missing = np.isnan(x)
+    x = pd.Series(x).ffill().bfill().to_numpy()
     cut = len(x) - scores["frames"] - 30
     if cut > 30:
         windows = np.lib.stride_tricks.sliding_window_view(x - x[:cut].mean(), 31)
         past, following = windows[:cut, :-1], windows[:cut, -1]
         weights = np.linalg.solve(past.T @ past + np.eye(30), past.T @ following)
-        row["ridge"] = rmse(windows[cut:, :-1] @ weights, windows[cut:, -1])
+        scored = windows[cut:][~missing[cut + 30 :]]
+        row["ridge"] = rmse(scored[:, :-1] @ weights, scored[:, -1])
     return row
 
 
 def main() -> None:
-    tasks = {task.__name__: task for task in (tracking, digits, recall)}
+    tasks = {task.__name__: task for task in (tracking, noise, digits, recall)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(tasks))
     parser.add_argument("--series", nargs="+", default=(), metavar="FILE")
