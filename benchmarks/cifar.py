@@ -2,7 +2,8 @@
 
 usage: python -m benchmarks.cifar TOPOLOGY DATA [NAME=VALUE ...] [--device cuda] [--validate]
 
-Each NAME=VALUE is as after `pcgraph run --set`.
+Each NAME=VALUE is as after `pcgraph run --set`. Of a two-way net, `train.rule=backprop` trains
+only the way up.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import torch
 
 import pcgraph
 from benchmarks import one_model
-from benchmarks.cosine import cosine_with_backprop
+from benchmarks.cosine import cosine_with_backprop, way_up
 
 _BATCH = 256
 
@@ -31,12 +32,16 @@ def _setting(text: str) -> tuple[str, object]:
 def measure(asked: argparse.Namespace, train, test) -> dict:
     shapes = {"label": (10,)}
     topology = pcgraph.load(asked.topology, params=dict(asked.settings), shapes=shapes)
+    if topology.train.get("rule") == "backprop":
+        topology = way_up(topology)
     engine = {"seed": asked.seed, "device": asked.device, "products": asked.products}
     trainer = pcgraph.Trainer(net := pcgraph.Network(topology, **engine))
     began = perf_counter()
     epochs = trainer.fit(train)
     found = {"seconds": perf_counter() - began, "epochs": len(epochs)}
     found |= {"last epoch, s": epochs[-1].seconds, "on training items": epochs[-1].accuracy}
+    if asked.model:
+        net.save(asked.model)
     if trainer.step_size != trainer.settings.step_size:
         found["step_size"] = trainer.step_size
     x = test.fields["input"]
@@ -44,7 +49,7 @@ def measure(asked: argparse.Namespace, train, test) -> dict:
     if topology.input in topology.predicted:
         for name, known in one_model.masks(x.shape[1:]).items():
             found[name] = np.mean((net.complete(x, known, test.labels).numpy() - x / 255) ** 2)
-    elif trainer.settings.relaxes:
+    if trainer.settings.relaxes:
         cosines = cosine_with_backprop(net, net.encoding.encode(train, slice(_BATCH))[0])
         found |= {f"cosine, {name}": cosines.pop(name) for name in ("mean", "all")}
         found["cosine, least"] = min(cosines.values())
@@ -57,6 +62,7 @@ def options(arguments: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("data")
     parser.add_argument("settings", nargs="*", type=_setting, metavar="NAME=VALUE")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model", help="save the trained model here")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--products", default="float32")
     parser.add_argument("--tf32", action="store_true", help="let a GPU round float32 products")
