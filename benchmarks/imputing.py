@@ -93,7 +93,7 @@ def main() -> None:
             for rival in KNNImputer(), IterativeImputer(random_state=seed):
                 for coding in with_indicators, with_codes:
                     answers[f"{type(rival).__name__} {coding.__name__}"] = coding(frame, rival)
-                    if (frame.dtypes == float).all():
+                    if frame.select_dtypes(exclude=float).empty:
                         break
             for method, filled in (answers | {"pcgraph": by_pcgraph(frame, seed)}).items():
                 for metric, value in scores(filled, truth, hidden).items():

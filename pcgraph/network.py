@@ -71,12 +71,14 @@ class Network(Tasks):
                 self.encoding and self.encoding.to_json(),
                 trained_on,
                 self.topology.to_pct(masks=False),
+                self.sharpness,
             ]
         )
         return torch.frombuffer(bytearray(text, "ascii"), dtype=torch.uint8)
 
     def set_extra_state(self, state: torch.Tensor) -> None:
-        saved, trained_on, text = json.loads(state.to("cpu", torch.uint8).numpy().tobytes())
+        saved, trained_on, text, *rest = json.loads(state.to("cpu", torch.uint8).numpy().tobytes())
+        self.sharpness = rest[0] if rest else 1.0
         trained = parse(text, limited=False)
         if trained.errors.keys() == self.topology.errors.keys():
             self.adopt(defaults.inherited(self.topology, trained))
@@ -95,6 +97,17 @@ class Network(Tasks):
             if self.encoding is None:
                 _log.warning("the state dict holds no encoding, so values are the neurons' own")
         super()._load_from_state_dict(state, prefix, *more)
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        own = {"sharpness": torch.from_numpy(np.array([self.sharpness], float))}
+        return super().tensors() | (own if self.sharpness != 1 else {})
+
+    def take(self, stored: Mapping[str, torch.Tensor]) -> None:
+        sharpness = stored.get("sharpness", np.ones(1))
+        if sharpness.shape != (1,) or not 0 < sharpness.item() < np.inf:
+            raise ModelFileError("its 'sharpness' is not one positive number")
+        super().take(stored)
+        self.sharpness = sharpness.item()
 
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> None:
         """Take back the weights that `tensors()` gave: all of them or, if any is unfit, none."""

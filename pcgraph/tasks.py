@@ -27,6 +27,7 @@ from pcgraph.modes.generate import generated
 from pcgraph.modes.impute import imputed
 from pcgraph.modes.items import Items
 from pcgraph.modes.own_units import OwnUnits
+from pcgraph.modes.probabilities import best_sharpness, sharpened
 from pcgraph.modes.query import TASK_KEYS, Query, QuerySettings
 from pcgraph.modes.surprise import energies
 from pcgraph.solvers.inference import infer
@@ -45,6 +46,8 @@ class Tasks(Circuit):
     """
 
     encoding: Encoding | None = None
+    sharpness = 1.0
+    """The power to which the classes' probabilities are raised. `calibrate` sets it."""
 
     def adopt(self, topology: Topology) -> None:
         super().adopt(topology)
@@ -95,7 +98,19 @@ class Tasks(Circuit):
             parts = text.following(*self._on_text(x, known, settings))
             return torch.from_numpy(np.concatenate([*parts])).to(self.dtype)
         found = read_classes(self.query("classify", **settings), x, known)[1]
-        return _like(x, found).to(self.dtype)
+        return _like(x, sharpened(found, self.sharpness)).to(self.dtype)
+
+    def calibrate(self, data: Any, labels: Any = None) -> float:
+        """Fit and return `sharpness`, best on items that were not trained on."""
+        if self.encoding is None or not self.encoding.classes:
+            raise UsageError("calibrate needs a network that was fitted to classes")
+        items = as_dataset(data if labels is None else (data, labels))
+        truth = self.encoding.class_numbers(items)
+        if not (usable := truth >= 0).any():
+            raise DataError("none of the items has a class that the network knows")
+        found = read_classes(self.query("classify"), items)[1]
+        self.sharpness = best_sharpness(found[usable], truth[usable])
+        return self.sharpness
 
     def predict(self, x: Any, *, known: Any = None, **settings: Any) -> Any:
         """The label of each item in the units of the training labels.
@@ -189,7 +204,8 @@ class Tasks(Circuit):
             if not settings:
                 self._plain_settings[key] = resolved
         units = self.encoding or OwnUnits(self.topology)
-        return Query(self.topology, units, resolved, self.infer, self.seed, partial(Past, self))
+        past = partial(Past, self)
+        return Query(self.topology, units, resolved, self.infer, self.seed, past, self.sharpness)
 
     @property
     def _reads_text(self) -> bool:

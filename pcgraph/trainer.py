@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
@@ -17,7 +17,7 @@ from pcgraph.data.provenance import TrainedItems
 from pcgraph.data.statistics import Statistics
 from pcgraph.data.text import as_text
 from pcgraph.distributed import Peers
-from pcgraph.errors import UsageError
+from pcgraph.errors import DivergenceError, UsageError
 from pcgraph.learning.augmentation import augmented, image_grids
 from pcgraph.learning.batching import Batches, Windows
 from pcgraph.learning.checkpoints import Checkpoint, Checkpoints
@@ -42,6 +42,7 @@ from pcgraph.topology import Topology
 
 # An energy costs a pass over all edges, so a long epoch measures only so many of its batches.
 _MEASURED_BATCHES = 16
+_CALIBRATED_ITEMS = 500
 
 OnEpoch = Callable[["Trainer", Epoch], object]
 
@@ -136,7 +137,17 @@ class Trainer(Learner):
             ending = self._stopping or len(self.history) == earlier + epochs
             if checkpoints and (ending or checkpoints.due()):
                 checkpoints.write(self._snapshot(batches))
+        self._calibrate(source)
         return self.history[earlier:]
+
+    def _calibrate(self, source: Dataset | Stream) -> None:
+        """A label's prediction has the scale of a probability, but the classes' energies do not."""
+        net = self.net
+        net.sharpness, line = 1.0, net.topology.modes.get("classify", {})
+        if line.get("try_classes") and isinstance(source, Dataset):
+            rows = generator(net.seed, "calibration").permutation(len(source))[:_CALIBRATED_ITEMS]
+            with suppress(UsageError, DivergenceError):  # the first query will report it
+                net.calibrate(source.take(rows))
 
     def _source(self, data: Any) -> Dataset | Stream:
         topology = self.net.topology

@@ -1,5 +1,6 @@
 """Writing guesses into the empty cells of a table, and leaving every other cell as it is."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from pcgraph.data.dataset import Column, Dataset
 from pcgraph.system.formats import write_csv
 from pcgraph.system.numbers import is_blank
 from pcgraph.system.tables import SUFFIXES
+
+_SHORT_YEAR = re.compile(r"^(\d\d?[./-]\w+[./-])(\d\d)\b")
+_UNITS = re.compile(r"-?([$€£¥₹]\s*)?.*?(\s*[$€£¥₹%])?")
 
 Guesses = Mapping[str, tuple[np.ndarray, np.ndarray]]
 """By column: the rows of its missing values, and a guess for each."""
@@ -52,6 +56,8 @@ class TypedTable:
             table[name] = column = np.array(
                 cells.tolist() if isinstance(cells, np.ndarray) else cells.to_pylist(), object
             )
+            if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
+                column[np.isnan(cells)] = ""
             if name in guesses:
                 rows, values = guesses[name]
                 column[rows] = _spelt(
@@ -80,7 +86,7 @@ def filled_frame(frame: Any, guesses: Guesses) -> Any:
         cells[rows] = values
         if isinstance(column.dtype, pandas.CategoricalDtype):
             new = [x for x in dict.fromkeys(values.tolist()) if x not in column.cat.categories]
-            column = column.cat.add_categories(new)
+            column = column.cat.add_categories(new) if new else column
         words = column.dtype.kind == "f" and any(isinstance(x, str) for x in values)
         frame[key] = pandas.Series(cells, frame.index, object).astype(
             object if words else column.dtype
@@ -95,15 +101,22 @@ def _spelt(values: np.ndarray, known: np.ndarray, column: Column, mark: str | No
     samples = [cell.strip() for cell in map(str, known[:1000]) if not is_blank(cell)]
     words, form = {cell.lower(): cell for cell in samples}, None
     if samples and isinstance(values[0], date):
+        sample, short = _SHORT_YEAR.subn(r"\g<1>20\2", samples[0])  # pandas needs the century
         with warnings.catch_warnings(action="ignore"):
-            form = guess_datetime_format(samples[0], dayfirst=column.spelling == "day first")
+            form = guess_datetime_format(sample, dayfirst=column.spelling == "day first")
+        form = form.replace("%Y", "%y") if form and short else form
+
+    units = _UNITS.fullmatch(samples[0]) if samples else None
+    before, after = units.groups("") if units else ("", "")
 
     def text(value: Any) -> str:
         if isinstance(value, bool):
             return words.get(str(value).lower(), str(value).lower())
         if isinstance(value, float):
+            value *= 100 if after.endswith("%") else 1
             digits = max(6, len(f"{abs(value):.0f}"))
-            return f"{value:.{digits}g}".replace(".", mark or ".")
+            number = f"{abs(value):.{digits}g}".replace(".", mark or ".")
+            return "-" * (value < 0) + before + number + after
         return value.strftime(form) if form else str(value)
 
     return [text(value) for value in values.tolist()]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from pcgraph.data import Dataset
+from pcgraph.data import Dataset, as_dataset
 from pcgraph.errors import UsageError, unknown
 from pcgraph.experiment.devices import pick_device
 from pcgraph.modes import mode_of
@@ -20,7 +20,7 @@ _HALF = 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The options of `pcgraph run`; `params` is `--set`. The data may be Datasets in memory."""
+    """The options of `pcgraph run`; `params` is `--set`. Data may be what `as_dataset` takes."""
 
     mode: str | Sequence[str] | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -57,6 +57,9 @@ class RunOptions:
     products: str = "float32"
 
     def __post_init__(self) -> None:
+        for name in ("data", "test_data"):
+            if not isinstance(source := getattr(self, name), str | os.PathLike | None):
+                object.__setattr__(self, name, as_dataset(source))
         for name in (*COLUMN_OPTIONS, "time", "sequence", "lesion"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))

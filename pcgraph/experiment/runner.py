@@ -57,6 +57,8 @@ class Run:
             self.trainer.prepare(self.items.need_trained())
             for line in (*self.net.topology.notes, *defaults.advice(self.net.topology)):
                 _log.warning("%s", line)
+        origin = options.data if options.test_data is None else options.test_data
+        self.items.origin = origin if isinstance(origin, Dataset) else None
         self._take_samples()
         self._keywords = mode_keywords(self.net.topology, self.modes, options)
         self._check_modes()

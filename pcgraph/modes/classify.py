@@ -9,7 +9,7 @@ from pcgraph.modes.chunks import Chunk
 from pcgraph.modes.items import Items
 from pcgraph.modes.mode import Mode
 from pcgraph.modes.outcome import Outcome, with_baseline
-from pcgraph.modes.probabilities import calibration_error, from_energies, from_scores
+from pcgraph.modes.probabilities import calibration_error, from_energies, from_scores, sharpened
 from pcgraph.modes.query import Query
 
 
@@ -24,6 +24,7 @@ class Classify(Mode):
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
         test, classes = items.need_test(), encoding.classes or []
         scores, probabilities = read_classes(query, test)
+        probabilities = sharpened(probabilities, query.sharpness)
         predicted = encoding.decode(query.label, scores)
         chosen, truth = scores.reshape(len(scores), -1).argmax(axis=1), None
         metrics: dict[str, Any] = {"items": len(test)}
@@ -52,7 +53,7 @@ def read_label(query: Query, inputs: Any, known: Any = None) -> np.ndarray:
 
 
 def read_classes(query: Query, inputs: Any, known: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """The label's neurons, and the probability of each class."""
+    """The label's neurons, and the probability of each class before calibration."""
     if not query.task["try_classes"]:
         scores = read_label(query, inputs, known)
         return scores, from_scores(query.topology, query.label, scores)

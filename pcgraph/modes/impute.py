@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pcgraph.data import Dataset, Encoding
+from pcgraph.data.codecs import Codec, NumberCodec
 from pcgraph.data.dataset import is_empty, is_numeric
 from pcgraph.data.filling import Guesses, TypedTable
 from pcgraph.modes.chunks import Chunk
@@ -45,8 +46,10 @@ class Impute(Mode):
             with_baseline(own, trivial) | items.test_counts(),
             lambda pictures, title: pictures.comparison(title, *shown, columns=names),
         )
-        table = TypedTable.around(test) if names and test.table else None
-        whole = table.items if table else test
+        whole, table = items.origin or test, None
+        if names and whole.table:
+            table = TypedTable(whole, whole.fields) if items.origin else TypedTable.around(test)
+            whole = table.items
         neurons = _filled(query, encoding, whole)
         positions = np.arange(len(whole)) if whole.positions is None else whole.positions
         outcome.arrays = {"filled": query.decode(group, neurons[group][0]), "positions": positions}
@@ -100,6 +103,8 @@ def _missing_cells(
         for place, (field, _) in enumerate(encoding.fields_of(table, group)):
             rows = np.flatnonzero(unknown[:, place])
             words = getattr(codec, "categories", codec.fields)
+            if len(rows) == len(field) and _was_empty(codec, sum(sizes[:place])):
+                continue
             if codec.fields[place] in words:
                 cells = field[rows]
                 rows = rows[is_empty(cells) if is_numeric(cells) else np.isin(cells, MISSING)]
@@ -110,6 +115,13 @@ def _missing_cells(
                 )
                 found[names[id(field)]] = rows, own.astype(float) if numbers else own
     return found
+
+
+def _was_empty(codec: Codec, neuron: int) -> bool:
+    """Whether training may have had no value for it. Its scaling is then that of all zeros."""
+    if not isinstance(codec, NumberCodec) or len(codec.scaling.span) <= neuron:
+        return False
+    return not (codec.scaling.low[neuron] or codec.scaling.span[neuron])
 
 
 def _guesses_if_hidden(query: Query, encoding: Encoding, test: Dataset) -> np.ndarray:

@@ -20,6 +20,8 @@ class Items:
     """Which test items count for a score; None if all do. The others are only answered."""
     means: dict[str, np.ndarray] = field(default_factory=dict)
     """The training means that are known so far, by group."""
+    origin: Dataset | None = None
+    """What the test items are a part of, if that was given in memory."""
 
     def need_trained(self) -> Dataset:
         if self.trained is None:

@@ -64,7 +64,7 @@ class Query:
     """Items go in as the user wrote them; chunks and answers are in the neurons' own units.
 
     `infer` is the network's method of that name, and `seed` draws the masks and noise of cues.
-    `past` makes the empty past with which a sequence begins.
+    `past` makes the empty past with which a sequence begins, and `sharpness` is the network's.
     """
 
     def __init__(
@@ -75,11 +75,13 @@ class Query:
         infer: Callable[..., Any],
         seed: int,
         past: Callable[[], Any],
+        sharpness: float,
     ) -> None:
         self.topology, self.units, self._settings = topology, units, settings
         self.input, self.label = units.input or "", units.label or ""
         self.task, self.batch = settings.task, settings.batch
         self._infer, self.seed, self.past = infer, seed, past
+        self.sharpness = sharpness
 
     def inputs(self, items: Any) -> dict[str, Any]:
         """An array is the input's. Named fields feed `clamp`, or all groups but the label."""

@@ -1,5 +1,6 @@
 """surprise: clamp the inputs, relax, and read the energy that is left of each item."""
 
+from functools import partial
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -49,15 +50,10 @@ def _energy(query: Query, cue: Chunk) -> np.ndarray:
     """
     settled = query.topology.train["settle"]
     read = tuple(name for name in cue.values if name in query.topology.predicted)
-    result = query.relax(
-        cue.values,
-        known=cue.known or None,
-        read=read,
-        position=cue.rows.start,
-        diagnostics=not settled,
-    )
+    relax = partial(query.relax, cue.values, known=cue.known or None, position=cue.rows.start)
     if not settled:
-        return result.energy.numpy(force=True)
+        return relax(read=read, diagnostics=True).energy.numpy(force=True)
+    result = relax(read=read)
     total: Any = 0.0
     for name in read:
         values = cue.values[name]

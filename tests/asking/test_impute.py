@@ -50,6 +50,7 @@ def test_the_csv_has_every_row_with_its_known_cells_as_typed(done):
 def test_a_frame_keeps_its_index_dtypes_and_known_cells(done):
     frame = pd.read_csv(done[3] / "t.csv", sep=";", decimal=",", dtype={"large": "boolean"})
     frame["day"] = pd.to_datetime(frame["day"], dayfirst=True)
+    frame = frame.convert_dtypes().astype({"id": "category"})
     frame.index, frame.loc[999, "kind"] = frame.index + 999, "a new word"
     before, filled = frame.copy(), done[0].net.impute(frame)
     assert not filled.isna().any(axis=None)
@@ -57,9 +58,23 @@ def test_a_frame_keeps_its_index_dtypes_and_known_cells(done):
     pd.testing.assert_frame_equal(filled.where(frame.notna()), frame)
 
 
+def test_guesses_keep_their_units_and_an_empty_column_stays_empty(tmp_path):
+    rows = [["share", "price", "note", "day"]]
+    rows += [[f"{n}%", f"${n}.50", "", "1/31/24"] for n in [10, 20, 30] * 9]
+    rows[1][0] = rows[2][1] = rows[3][3] = ""
+    (tmp_path / "t.csv").write_text("\n".join(map(",".join, rows)))
+    pcgraph.run("table", mode="impute", data=tmp_path / "t.csv", out=tmp_path / "out", **SMALL)
+    written = rows_of(tmp_path / "out/impute.csv", ",")
+    assert (written[1, 0][-1], float(written[1, 0][:-1])) == ("%", pytest.approx(10, abs=5))
+    assert (written[2, 1][0], float(written[2, 1][1:])) == ("$", pytest.approx(20.5, abs=5))
+    assert set(written[1:, 2]) == {""}
+    assert written[3, 3] == "01/31/24"
+
+
 def test_on_noise_the_score_is_no_better_than_the_mean():
     x = np.random.default_rng(0).normal(size=(200, 3))
-    run = pcgraph.run("table", mode="impute", data=pcgraph.data.as_dataset(x), **SMALL)
+    run = pcgraph.run("table", mode="impute", data=x, **SMALL)
+    assert run.outcomes["impute"].arrays["filled"] == pytest.approx(x, abs=1e-5)
     assert run.metrics["impute"]["mse"] > 0.95 * run.metrics["impute"]["baseline"]["mse"]
     x[0, 0] = np.nan
     filled = run.net.impute(x).numpy()

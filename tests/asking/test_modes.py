@@ -1,8 +1,9 @@
 """encode, surprise and probabilities, against closed forms and scikit-learn."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.linear_model import Ridge
 
 import pcgraph
@@ -44,6 +45,30 @@ def test_a_run_of_a_settling_network_encodes_and_is_surprised(tmp_path):
     assert np.load(tmp_path / "surprise.npz")["energy"] == pytest.approx(energy, rel=1e-3)
 
 
+def test_a_sweep_and_an_exploration_take_the_metrics_of_each_mode():
+    x, y = gaussian_classes(60, 0)
+    frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 0] ** 2, "label": WORDS[y]})
+    names = ["impute.nrmse", "surprise.energy", "encode.accuracy", "classify.ece"]
+    options = {"data": frame, "epochs": 1, "workers": 1}
+    found = pcgraph.explore(" and ".join(f"{n} < 99" for n in names), trials=1, seeds=1, **options)
+    assert found.trials[0].metrics.keys() >= set(names)
+    trials = []
+    pcgraph.sweep(
+        "bpcn", {"width": [4]}, score=names, on_trial=lambda t, *_: trials.append(t), **options
+    )
+    again = pcgraph.run(
+        "bpcn",
+        mode="impute,surprise,encode,classify",
+        params={"width": 4},
+        data=frame,
+        epochs=1,
+        validate=True,
+    )
+    for name in names:
+        mode, metric = name.split(".")
+        assert trials[-1].metrics[name] == pytest.approx(again.metrics[mode][metric], rel=1e-3)
+
+
 @pytest.mark.parametrize("width", [5, 60])
 def test_the_probe_is_a_ridge_regression(width):
     random = np.random.default_rng(0)
@@ -73,7 +98,35 @@ def test_tried_classes_follow_their_energies():
 def test_least_squares_scores_become_a_distribution():
     scores = np.array([[1.3, 0.1, -0.2], [0.9, 0.3, -0.5], [-4, -4, -4]])
     expected = np.array([[1, 0, 0], [8 / 9, 1 / 9, 0], [1 / 3] * 3])  # (0.8 / 0.2) ** 1.5 is 8
+    expected = (expected + 0.001 / 3) / 1.001
     assert from_scores(network().topology, "label", scores) == pytest.approx(expected)
+
+
+def gaussian_classes(count, seed):
+    """Unit variance around -1 and 1, so the log odds are 2 x."""
+    random = np.random.default_rng(seed)
+    y = random.integers(2, size=count)
+    return random.normal(2 * y - 1)[:, None], y
+
+
+@pytest.mark.parametrize("edge", ["x -> y\nerror forward of y (loss=cross_entropy)", "y -> x"])
+def test_calibration_finds_the_true_odds_and_is_saved(edge, tmp_path):
+    topology = pcgraph.parse(f"sensory x[1] (range=[-2, 2])\nsensory y[2]\n{edge}")
+    net, x = pcgraph.Network(topology), np.linspace(-1, 1, 5)[:, None]
+    pcgraph.Trainer(net, lr=0.1).fit(*gaussian_classes(2000, 0), epochs=8)
+    if edge != "y -> x":  # a fit calibrates only a network that tries the classes
+        assert net.sharpness == 1
+        for weight in net.parameters():
+            weight.data *= 3
+        assert net.calibrate(*gaussian_classes(2000, 1)) == pytest.approx(1 / 3, rel=0.2)
+    assert net.sharpness != 1
+    found = net.probabilities(x).numpy()
+    assert found[:, 1] == pytest.approx(expit(2 * x[:, 0]), abs=0.06)
+    net.save(tmp_path / "m.safetensors")
+    twin = pcgraph.Network(topology)
+    twin.load_state_dict(net.state_dict())
+    for copy in (twin, pcgraph.Network.load(tmp_path / "m.safetensors")):
+        assert copy.probabilities(x).numpy() == pytest.approx(found)
 
 
 def test_the_calibration_error_weighs_each_bins_gap():
