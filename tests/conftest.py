@@ -33,6 +33,10 @@ def pytest_collection_finish():
     gc.freeze()  # what was imported stays, so no collection need walk it
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton lists its objects as leaks
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch

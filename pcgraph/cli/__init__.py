@@ -37,8 +37,14 @@ def _about(
     """Predictive-coding networks of any shape, from a small text file."""
 
 
+def _exit_quickly() -> None:
+    """Or Python spends 0.3 s taking torch apart. Triton would list all that is left as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # or Python spends 0.3 s taking torch apart, just before it exits
+    atexit.register(_exit_quickly)
     if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe would get a code page, which lacks names
     app(arguments, prog_name="pcgraph")
