@@ -91,11 +91,11 @@ def test_step_learns_from_the_masks_that_it_draws(monkeypatch):
     trainer, (truth, known, _) = trainer_of(net, hide=0.9), batch(net, 60)
     oracle, learn_from = Settling(net), trainer._learn
 
-    def watched(clamps, inputs, *more):
+    def watched(clamps, inputs, *more, **keywords):
         shown = {name: inputs["shown", name] > 0 for name in ("x", "y")}
         assert 0 < shown["x"].double().mean() < 1
         oracle.settled_il(trainer, truth, known, shown, {"x": inputs["start", "x"]})
-        return learn_from(clamps, inputs, *more)
+        return learn_from(clamps, inputs, *more, **keywords)
 
     monkeypatch.setattr(trainer, "_learn", watched)
     trainer.step({name: x.where(known[name], torch.nan) for name, x in truth.items()}, known=known)
