@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/pcgraph run topologies/bpcn.pct --mode classify --set width=256
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
