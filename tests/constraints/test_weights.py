@@ -1,6 +1,7 @@
 """Non-negative weights, unit lengths and Dale's law: from the start, and after every change."""
 
 import copy
+from itertools import product
 
 import numpy as np
 import pytest
@@ -58,16 +59,20 @@ def test_first_weights_of_one_sign_do_not_amplify(options):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("backend", ["dense", "sparse"])
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize(
+    ("backend", "optimizer"),
+    [*product(["dense", "sparse"], ["sgd", "adam"]), ("dense", "muon")],
+)
 def test_an_update_is_the_free_one_projected(dtype, backend, optimizer):
-    net = network(dtype=dtype, backend=backend)
-    free = ALL_THREE.replace("constraint=unit_norm,", "").replace("(constraint=nonnegative)", "")
+    # Muon leaves a thinned edge to Adam.
+    text = ALL_THREE.replace("density=0.8", "density=1") if optimizer == "muon" else ALL_THREE
+    net = network(text, dtype, backend=backend)
+    free = text.replace("constraint=unit_norm,", "").replace("(constraint=nonnegative)", "")
     free = network(free.replace("(excitatory=0.8)", ""), dtype=dtype, backend=backend)
     for ends, weight in zip(("xa", "ab", "by"), weights_of(net), strict=True):
         free.set_weight(*ends, weight)
     for each in (net, free):
-        pcgraph.Trainer(each, optimizer=optimizer, lr=30 if optimizer == "sgd" else 0.3).step(BATCH)
+        pcgraph.Trainer(each, optimizer=optimizer, lr=30 if optimizer == "sgd" else 1).step(BATCH)
     expected = projected(weights_of(free))
     assert not any(map(torch.equal, expected, weights_of(free)))
     assert stored_weights_obey(net)
