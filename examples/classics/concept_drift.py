@@ -16,8 +16,8 @@ RULES = {"predictive coding": "il", "backprop": "backprop"}
 RATES = (0.03, 0.1, 0.3, 1, 3)
 
 
-def epoch(trainer, images, classes, random):
-    for rows in np.array_split(random.permutation(len(images)), -(-len(images) // 32)):
+def epoch(trainer, images, classes, random, batch=32):
+    for rows in np.array_split(random.permutation(len(images)), -(-len(images) // batch)):
         trainer.step({"image": images[rows], "label": np.eye(10)[classes[rows]]}, read=())
 
 
@@ -37,7 +37,17 @@ def drift(trainer, train, held_out, seed, drifts, epochs):
     return np.transpose(errors)
 
 
-def main(seed=0, data="fashion-mnist", drifts=4, epochs=64, rates=RATES, first_epochs=8):
+def draw(curves):
+    with pcgraph.pictures.canvas("Concept drift", 8, 3.2, curves) as picture:
+        axes = picture.add_subplot(xlabel="epoch", ylabel="test error")
+        for (name, curve), line in zip(curves.items(), ("-", ":"), strict=True):
+            axes.plot(1 + np.arange(len(curve)), curve, line, label=name)
+        axes.set_ylim(0)
+        axes.legend()
+    picture.save("concept_drift.png")
+
+
+def main(seed=0, data="fashion-mnist", drifts=4, epochs=64, rates=RATES, first_epochs=64):
     (x, y), test = (
         (np.float32(d.fields[d.inputs[0]] / 255), d.labels) for d in pcgraph.data.load(data)
     )
@@ -47,9 +57,9 @@ def main(seed=0, data="fashion-mnist", drifts=4, epochs=64, rates=RATES, first_e
     held_out = (x[valid], y[valid]), (test[0][:2000], test[1][:2000])
 
     net = pcgraph.Network(pcgraph.load(Path(__file__).with_suffix(".pct")), seed=seed)
-    trainer = pcgraph.Trainer(net, rule="backprop", lr=0.3)
+    trainer = pcgraph.Trainer(net, rule="backprop", optimizer="adam", lr=1e-3)
     for _ in range(first_epochs):
-        epoch(trainer, x[rest], y[rest], random)
+        epoch(trainer, x[rest], y[rest], random, batch=60)
     trained, curves = net.tensors(), {}
     for name, rule in RULES.items():
         runs = {}
@@ -62,13 +72,7 @@ def main(seed=0, data="fashion-mnist", drifts=4, epochs=64, rates=RATES, first_e
         print(f"{name}: mean test error {curves[name].mean():.3f} at lr={best}")
         print("  validation:", ", ".join(f"{runs[lr][0].mean():.3f} at {lr}" for lr in rates))
 
-    with pcgraph.pictures.canvas("Concept drift", 8, 3.2, curves) as picture:
-        axes = picture.add_subplot(xlabel="epoch", ylabel="test error")
-        for name, curve in curves.items():
-            axes.plot(1 + np.arange(len(curve)), curve, label=name)
-        axes.set_ylim(0)
-        axes.legend()
-    picture.save("concept_drift.png")
+    draw(curves)
     return curves
 
 

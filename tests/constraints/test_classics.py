@@ -29,7 +29,7 @@ def test_feedback_explains_away_more_of_a_long_bar(run):
 
 
 def test_both_rules_follow_a_drift(run):
-    curves = run("concept_drift", data=None, drifts=1, epochs=4, rates=[1], first_epochs=2)
+    curves = run("concept_drift", data=None, drifts=1, epochs=4, rates=[0.3], first_epochs=8)
     for curve in curves.values():
         assert curve[-1] < min(curve[0], 0.5)
     assert Path("concept_drift.png").exists()
