@@ -118,6 +118,20 @@ def test_a_saved_model_continues_a_prompt(tmp_path):
         net.generate("az")
 
 
+def test_an_interrupted_run_resumes_to_the_same_score(tmp_path):
+    def interrupt(trainer, epoch):
+        if epoch.number == 2:
+            raise KeyboardInterrupt
+
+    (path := tmp_path / "a.txt").write_text(PATTERN[:300])
+    topology = parse(NET.format(edges=CAUSAL, label="[6, 4]"))
+    options = {"data": path, "out": tmp_path / "out", "pictures": "svg"}
+    with pytest.raises(KeyboardInterrupt):
+        pcgraph.run(topology, callbacks=[interrupt], **options)
+    resumed = pcgraph.run(topology, resume=True, **options)
+    assert resumed.metrics == pcgraph.run(topology, data=path).metrics
+
+
 def test_a_passage_is_recognised_wherever_it_lies():
     digests = as_text(RANDOM).passage_digests()
     assert len({*digests}) == len(digests)
@@ -131,6 +145,7 @@ def test_a_run_scores_the_last_tenth_and_writes_what_it_generates(tmp_path):
     run = pcgraph.run("transformer", data=path, mode="all", length=9, out=out, **options)
     assert [*run.metrics] == ["predict", "generate"]
     assert run.metrics["predict"]["items"] == 299
+    assert run.metrics["predict"]["perplexity"] > 3.9  # chance is 4
     assert (out / "generate.txt").read_text() == run.net.generate("ab", length=9) + "\n"
     model = out / "model.safetensors"
     assert pcgraph.run(model).metrics["predict"] == run.metrics["predict"]
