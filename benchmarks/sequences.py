@@ -17,8 +17,9 @@ TRACKER = """
     sensory x[3] (range=[-1, 1])
     neurons z[6] (activation=identity)
     z -> z (delay=1)
+    x -> z (delay=[1, 2])
     z -> x
-    train (weight_decay=0, epochs=150)
+    train (weight_decay=0, epochs=500)
 """
 VIDEO = """
     sensory image[28, 28, 1]
