@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -64,7 +63,8 @@ class _Estimator(BaseEstimator):
         net = Network(topology, seed=int(seed), device=self.device)
         net.encoding = encoding
         self.history_ = Trainer(net).fit(items, epochs=self.epochs)
-        self.network_ = net
+        # scikit-learn wants an answer to depend on its batch less than float32's rounding does.
+        self.network_ = net.double()
         return self
 
     def _inputs(self, X: Any) -> np.ndarray:
@@ -84,7 +84,7 @@ class PCClassifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         X = self._inputs(X)
         # A label that the file declares larger has neurons that stand for no class.
-        found = self.network_.probabilities(X).to(torch.float64).numpy()[:, : len(self.classes_)]
+        found = self.network_.probabilities(X).numpy()[:, : len(self.classes_)]
         found = found.clip(np.finfo(np.float64).tiny)
         return found / found.sum(axis=1, keepdims=True)
 

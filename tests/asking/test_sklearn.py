@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
@@ -20,6 +21,13 @@ def _without_generating_kernels(monkeypatch):
 @pytest.mark.parametrize("kind", [PCClassifier, PCRegressor])
 def test_scikit_learns_own_checks(kind):
     check_estimator(kind("pcn", SMALL, epochs=30))
+
+
+def test_an_answer_does_not_depend_on_its_batch():
+    x, y = load_iris(return_X_y=True)
+    model = PCClassifier("pcn", SMALL, epochs=3).fit(x, y)
+    alone = [model.predict_proba(x[[row]])[0] for row in range(5)]
+    assert model.predict_proba(x)[:5] == pytest.approx(np.array(alone), abs=1e-12)
 
 
 def test_a_grid_search_over_a_pipeline_reaches_the_files_params():
