@@ -45,12 +45,15 @@ def test_a_run_of_a_settling_network_encodes_and_is_surprised(tmp_path):
     assert np.load(tmp_path / "surprise.npz")["energy"] == pytest.approx(energy, rel=1e-3)
 
 
-def test_a_sweep_and_an_exploration_take_the_metrics_of_each_mode():
+def test_a_sweep_and_an_exploration_take_the_metrics_of_each_mode(monkeypatch):
+    monkeypatch.setenv("PCGRAPH_KERNELS", "torch")
     x, y = gaussian_classes(60, 0)
     frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 0] ** 2, "label": WORDS[y]})
     names = ["impute.nrmse", "surprise.energy", "encode.accuracy", "classify.ece"]
     options = {"data": frame, "epochs": 1, "workers": 1}
-    found = pcgraph.explore(" and ".join(f"{n} < 99" for n in names), trials=1, seeds=1, **options)
+    found = pcgraph.explore(
+        " and ".join(f"{n} < 99" for n in names), trials=1, seeds=1, max_size=4, **options
+    )
     assert found.trials[0].metrics.keys() >= set(names)
     trials = []
     pcgraph.sweep(
