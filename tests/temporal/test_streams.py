@@ -152,6 +152,14 @@ def test_white_noise_is_not_predicted_and_no_forecast_sees_its_frame(tmp_path):
     close(run.net.forecast(noise[:799], horizon=2)[1], predicted[0], 1e-4)
 
 
+def test_the_shipped_hidden_layer_learns_a_chaotic_map():
+    x = np.zeros(400)  # Hénon's map, whose deviation is 0.7
+    for t in range(2, len(x)):
+        x[t] = 1 - 1.4 * x[t - 1] ** 2 + 0.3 * x[t - 2]
+    run = pcgraph.run("temporal", data=pcgraph.data.as_series(x))
+    assert run.metrics["forecast"]["rmse"] < 0.15
+
+
 @pytest.mark.cuda
 def test_streams_and_fits_on_a_gpu_agree_with_the_cpu():
     found = []
