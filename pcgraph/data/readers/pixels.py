@@ -206,8 +206,8 @@ def _shows_on(level: int, image: Image.Image) -> bool:
     pixels = np.asarray(image)
     alpha = pixels[..., 3]
     near_ground = np.asarray(image.getchannel("A").filter(ImageFilter.BoxBlur(1))) < 255
-    contrast = 255 - pixels if level else pixels
-    hidden = np.maximum(np.maximum(contrast[..., 0], contrast[..., 1]), contrast[..., 2]) < _FAINT
+    faint: np.ndarray = pixels > 255 - _FAINT if level else pixels < _FAINT
+    hidden = faint[..., 0] & faint[..., 1] & faint[..., 2]
     return bool(4 * alpha[near_ground & hidden].sum() <= alpha[near_ground].sum())
 
 
