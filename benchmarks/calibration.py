@@ -1,11 +1,14 @@
 """The expected calibration error of several topologies and losses, on a data set's test items.
 
-usage: python -m benchmarks.calibration DATA [--label NAME] [--items N] [--epochs N]
+usage: python -m benchmarks.calibration DATA [--label NAME] [--items N] [--test-items N] [--epochs N]
+A fifth of the test items is for `calibrate`, and the rest is scored.
 The baseline is a classifier that is always sure, whose error is one less its accuracy.
 """
 
 import argparse
 import json
+
+import numpy as np
 
 import pcgraph
 
@@ -27,8 +30,14 @@ def main() -> None:
     for name in ("bpcn", "recurrent", "generative"):
         topologies[name] = pcgraph.load(name, params={"width": 64})
     for name, topology in topologies.items():
-        metrics = pcgraph.run(topology, mode="classify", **options).metrics["classify"]
-        found = {"ece": metrics["ece"], "if always sure": 1 - metrics["accuracy"]}
+        run = pcgraph.run(topology, mode="classify", **options)
+        test = run.items.need_test()
+        spare = np.arange(len(test)) % 5 == 0
+        run.items.test = test.take(np.flatnonzero(~spare))
+        metrics = run.answer("classify").metrics
+        run.net.calibrate(test.take(np.flatnonzero(spare)))
+        found = {"ece": metrics["ece"], "calibrated": run.answer("classify").metrics["ece"]}
+        found["if always sure"] = 1 - metrics["accuracy"]
         print(json.dumps({"net": name} | {k: round(x, 3) for k, x in found.items()}), flush=True)
 
 
