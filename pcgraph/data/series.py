@@ -77,7 +77,8 @@ class Series(Dataset):
         if self.times.dtype.kind == "M":
             late = self.times >= np.sort(self.times)[-max(round(share * len(self)), 1)]
         else:
-            kept = np.maximum(self.lengths - np.maximum(np.rint(share * self.lengths), 1), 1)
+            held: np.ndarray = np.rint(share * self.lengths).clip(min=1)
+            kept = (self.lengths - held).clip(min=1)
             late = places_within(self.lengths) >= np.repeat(kept, self.lengths)
         if late.all() or not late.any():
             raise DataError(f"{self.name} has too few frames to split into training and test")

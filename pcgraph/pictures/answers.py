@@ -49,7 +49,7 @@ def confusion_matrix(
         if truth is None:
             axes.set_yticks([0], ["any"])
         if size <= _MOST_CLASSES_WITH_COUNTS:
-            for row, column in np.argwhere(counts):
+            for row, column in np.argwhere(counts).tolist():
                 count = counts[row, column]
                 ink = "white" if shades(count) > 0.6 else INK
                 axes.text(column, row, count, ha="center", va="center", color=ink, in_layout=False)

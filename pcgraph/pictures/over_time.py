@@ -54,7 +54,7 @@ def activity(recording: Mapping[str, Any], sample: int = 0, time: str = "step") 
     rows = -(-len(mapped) // across)
     title = "Activity and error over time"
     with canvas(title, max(3.7 * across, 5.5 * len(curves)), 3 + 2.2 * rows, numbers) as picture:
-        top, bottom = picture.subfigures(2, height_ratios=(2.7, 2.2 * rows))
+        top, bottom = picture.subfigures(2, squeeze=False, height_ratios=(2.7, 2.2 * rows)).flat
         for place, (kind, own) in enumerate(curves.items(), 1):
             axes = top.add_subplot(1, len(curves), place)
             plot_named(axes, range(length), own, time, f"{kind}, root mean square")

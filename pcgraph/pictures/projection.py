@@ -48,16 +48,15 @@ def latents(
         if len(labels) != len(rows):
             raise UsageError(f"there are {len(rows):,} items, but {len(labels):,} labels")
     style: Any = {"s": 10, "linewidths": 0, "rasterized": len(points) > _MOST_AS_SHAPES}
+    x, y = points.T
     with canvas(title, 6.6, 5.2, numbers) as picture:
         axes = picture.add_subplot(xlabel=names[0], ylabel=names[1])
         if labels is None:
-            axes.scatter(*points.T, **style)
+            axes.scatter(x, y, **style)
         elif _are_classes(labels):
             _by_class(axes, points, labels, style).set_title(meaning)
         else:
-            dots = axes.scatter(
-                *points.T, c=labels, cmap=SCALES["heat"], plotnonfinite=True, **style
-            )
+            dots = axes.scatter(x, y, c=labels, cmap=SCALES["heat"], plotnonfinite=True, **style)
             dots.set(edgecolor="0.5", linewidth=0.2)  # or the palest would vanish
             colour_bar(axes, meaning, dots.cmap, dots.norm)
             if np.isnan(labels).any():

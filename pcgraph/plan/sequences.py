@@ -70,7 +70,8 @@ def normalise_back(channels: int, x: Tensor, by_result: Tensor) -> Tensor:
 
 def attend(how: Heads, x: Tensor) -> Tensor:
     parts = x.reshape(len(x), how.positions, 3, how.heads, how.depth).permute(2, 0, 3, 1, 4)
-    read = functional.scaled_dot_product_attention(*parts.unbind(), is_causal=how.causal)
+    queries, keys, values = parts.unbind()
+    read = functional.scaled_dot_product_attention(queries, keys, values, is_causal=how.causal)
     return read.transpose(1, 2).reshape(len(x), -1)
 
 

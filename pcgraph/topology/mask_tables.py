@@ -78,7 +78,7 @@ def _header_and_body(path: Path) -> tuple[Names, Cells]:
     used = np.flatnonzero(cells.filled.any(axis=1))
     lower = cells[used[len(used) // 2 :][:1000], :]  # shows what the data looks like
     header, start = tuple(map(name_text, grid.names)), 0
-    for row in () if header else used[:_MOST_TITLE_ROWS]:
+    for row in () if header else used[:_MOST_TITLE_ROWS].tolist():
         own, below = cells[[row], :], cells[used[used > row], :]
         is_title = own.words.sum() == own.filled.sum() == 1 < lower.filled.sum(axis=1).min()
         if is_title and not header:

@@ -13,7 +13,7 @@ class Reports(Mapping[Any, Tensor]):
         self._entries = entries
 
     def __getitem__(self, key: Any) -> Tensor:
-        return self._entries[key]  # type: ignore[no-any-return]
+        return self._entries[key]
 
     def __contains__(self, key: object) -> bool:
         return key in self._entries
