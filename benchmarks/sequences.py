@@ -1,5 +1,6 @@
-"""How well networks with a delay predict: `python -m benchmarks.sequences tracking noise digits recall`.
+"""How well networks with a delay predict.
 
+usage: python -m benchmarks.sequences tracking noise digits recall
 `noise` scores `temporal` on white noise, which nothing can predict.
 `--series FILE` scores `temporal` on a table with one column of values.
 """

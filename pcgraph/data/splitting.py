@@ -46,7 +46,8 @@ def sample_rows(dataset: Dataset, count: int, seed: int = 0) -> np.ndarray:
     # Deal out the places: one to each class, the largest first, and then in proportion.
     turns = np.where(ranks == 0, -sizes[owners], (ranks + 0.5) / sizes[owners])
     counts = np.bincount(owners[np.argsort(turns, kind="stable")[:count]], minlength=len(strata))
-    chosen = [_spaced(*stratum, random.random()) for stratum in zip(strata, counts, strict=True)]
+    shares = zip(strata, counts.tolist(), strict=True)
+    chosen = [_spaced(rows, share, random.random()) for rows, share in shares]
     return np.sort(np.concatenate(chosen))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,8 @@ def saved_series(
     """All of `test_data`, or else the last fifth of the data. No trained frame is scored."""
     whole, source = options.test_data, options.data
     if record is not None:
-        named = {"label": record.label} | record.columns | options.columns | options.timing
-        options = replace(options, **named)
+        named: dict[str, Any] = {"label": record.label} | record.columns
+        options = replace(options, **(named | options.columns | options.timing))
         if whole is None and source is None:
             whole, source = record.test, record.source
     if whole is None:

@@ -34,7 +34,7 @@ def saved_text(record: TrainedItems | None, options: RunOptions) -> Items:
     """The text that a model was trained on gives its last tenth again. Another is scored whole."""
     items, source = Items(None, None), options.data or (record and record.source)
     with suppress(DataError):
-        items.trained = record and record.at_start_of(_read(record.source, options))
+        items.trained = record.at_start_of(_read(record.source, options)) if record else None
     if other := options.test_data or (options.data is None and record and record.test):
         source = other
     try:

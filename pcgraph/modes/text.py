@@ -123,7 +123,8 @@ def generated_text(query: Query) -> Outcome:
 
 def continued(query: Query, prompts: Sequence[str]) -> list[str]:
     """Each prompt with `length` more characters, `samples` times in a row."""
-    reader, task, texts = NextCharacter(query), query.task, []
+    reader, task = NextCharacter(query), query.task
+    texts: list[str] = []
     samples, seed = task["samples"] or 1, task["seed"]
     for prompt in prompts:
         for first in range(0, samples, query.batch):

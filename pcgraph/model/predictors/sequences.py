@@ -4,7 +4,9 @@ The module holds the weights, and its `forward` is what these nodes compute.
 """
 
 from math import prod
+from typing import cast
 
+from pcgraph.model import modules
 from pcgraph.model.predictors.module import Module
 from pcgraph.model.predictors.predictor import Nodes
 from pcgraph.plan import ops
@@ -64,8 +66,8 @@ class Attention(Pointwise):
         return self._attend(ops.ATTEND_BACK, weights, activities, by_read)
 
     def _attend(self, op: ops.Op, weights: Nodes, activities: Nodes, *more: Node) -> Node:
-        (positions, width), heads = self.target.known_shape, self.module.heads
-        how = Heads(positions, heads, width // heads, self.module.causal)
+        (positions, width), module = self.target.known_shape, cast(modules.Attention, self.module)
+        how = Heads(positions, module.heads, width // module.heads, module.causal)
         return node_for(op, self._product(weights, 0, activities[0]), *more, detail=how)
 
 

@@ -144,12 +144,12 @@ class Runner:
                 torch.backends.cudnn.allow_tf32 = True
         if index == 0 and self._lasting.fingerprint() != self._fingerprint:
             self._bind()
-        return self.kernels.run(index, times, self._checked(inputs, self._given[index]))  # type: ignore[no-any-return]
+        return self.kernels.run(index, times, self._checked(inputs, self._given[index]))
 
     def run_through(self, steps: int, inputs: Mapping[Any, Tensor]) -> Reports:
         """Run all stages, the repeating one `steps` times. Only the last may report."""
         if self.kernels.runs_through and self._lasting.fingerprint() == self._fingerprint:
-            return self.kernels.run_through(steps, self._checked(inputs, self._all_given))  # type: ignore[no-any-return]
+            return self.kernels.run_through(steps, self._checked(inputs, self._all_given))
         for index, stage in enumerate(self._stages):
             if steps or not stage.repeats:
                 reports = self.run(index, steps if stage.repeats else 1, inputs)
@@ -162,13 +162,14 @@ class Runner:
         reports, given = self._stages[-1].reports, dict(self._all_given)
         if not (unchanged and given.keys() <= inputs.keys() and outputs.keys() <= reports.keys()):
             return 0
+        shapes: list[tuple[Tensor, tuple[int, ...]]]
         shapes = [(inputs[key], (self._batch, size)) for key, size in self._all_given]
         shapes += [(x, (self._batch, reports[key].size)) for key, x in outputs.items()]
         shapes += [(values, tuple(target.shape)) for target, values in stored.items()]
         for tensor, shape in shapes:
             if conform(tensor, (runs, *shape), self._like, "a frame").contiguous() is not tensor:
                 raise UsageError("frames must be contiguous, and of the network's type")
-        return self.kernels.run_many(steps, succession)  # type: ignore[no-any-return]
+        return self.kernels.run_many(steps, succession)
 
     def _checked(self, inputs: Mapping[Any, Tensor], given: list[Any]) -> dict[Any, Tensor]:
         batch, like = self._batch, self._like
@@ -189,7 +190,7 @@ class Plans:
         if setting != self._setting:
             self._plans, self._setting = {}, setting
         elif key == self._last[0]:  # comparing takes less time than hashing
-            return self._last[1]  # type: ignore[no-any-return]
+            return self._last[1]
         self._last = _NO_PLAN
         plan: Plan | None = self._plans.pop(key, None)
         if plan is None:
