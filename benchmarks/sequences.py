@@ -1,4 +1,4 @@
-"""How well networks with a delay predict.
+"""How well networks with a delay predict: `python -m benchmarks.sequences tracking digits`.
 
 usage: python -m benchmarks.sequences tracking noise digits recall
 `noise` scores `temporal` on white noise, which nothing can predict.
