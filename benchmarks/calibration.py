@@ -1,6 +1,6 @@
 """The expected calibration error of several topologies and losses, on a data set's test items.
 
-usage: python -m benchmarks.calibration DATA [--label NAME] [--items N] [--test-items N] [--epochs N]
+usage: python -m benchmarks.calibration DATA [--items N] [--test-items N] [--epochs N]
 A fifth of the test items is for `calibrate`, and the rest is scored.
 The baseline is a classifier that is always sure, whose error is one less its accuracy.
 """
@@ -18,7 +18,6 @@ _LAYERS = "sensory image, label\nlayers hidden[128] * 2\nimage -> hidden -> labe
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--label")
     parser.add_argument("--items", type=int)
     parser.add_argument("--test-items", type=int)
     parser.add_argument("--epochs", type=int)

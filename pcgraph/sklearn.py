@@ -28,7 +28,7 @@ class _Estimator(BaseEstimator):
 
     def __init__(
         self,
-        topology: str | os.PathLike[str] = "pcn",
+        topology: str | os.PathLike[str] = "mlp",
         params: Mapping[str, Any] | None = None,
         *,
         epochs: int | None = None,
