@@ -176,8 +176,9 @@ def test_103_items_give_the_same_at_any_batch(pcg):
     pcg(f"run both.pct {DATA} --out trained")
     line = "run trained/model.safetensors --mode classify,complete --part random --json"
     first, *others = [pcg(f"{line} --test-batch {n} --out {n}").metrics for n in (1, 32, 200)]
+    rounded = {"ece": pytest.approx(first["classify"]["ece"], rel=1e-5)}  # of float32 scores
     for other in others:
-        assert other["classify"] == first["classify"]
+        assert other["classify"] == first["classify"] | rounded
         assert other["complete"]["mse"] == pytest.approx(first["complete"]["mse"], rel=1e-5)
     assert pcg(f"{line} --set mode.complete.steps=0").metrics["complete"] != first["complete"]
     assert "takes only train.* and mode.*, not 'width'" in pcg(f"{line} --set width=3").err
