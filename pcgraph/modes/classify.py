@@ -35,6 +35,7 @@ class Classify(Mode):
                 commonest = items.training_mean(encoding, query.label).argmax()
                 labelled = truth != UNLABELLED
                 ece = calibration_error(probabilities[items.scored][labelled], truth[labelled])
+                ece = round(ece, 5)  # the further digits depend on the batch
                 own = _accuracy(chosen, truth) | {"ece": ece} | _per_class(classes, chosen, truth)
                 metrics = with_baseline(own, _accuracy(commonest, truth)) | metrics
         return Outcome(
