@@ -66,7 +66,7 @@ def random_text(seed: int) -> str:
     for source, target in product(["x", *hidden, "y"], repeat=2):
         if random.random() < (0.05 if target == "x" else 0.2) and not source == target == "x":
             pairs.add((source, target))
-    lines = [f"sensory x, y\nneurons {', '.join(map('{}[{}]'.format, hidden, sizes))}"]
+    lines = [f"sensory x, y\nneurons {', '.join(map('{}[{}]'.format, hidden, sizes, strict=True))}"]
     for source, target in sorted(pairs):
         lines.append(f"{source} -> {target} (density={random.choice([1, 1, 0.5, 0.3, 0.15])})")
     return "\n".join(lines)

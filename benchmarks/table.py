@@ -20,7 +20,9 @@ class Table:
         lines = [columns, *([_cell(c, row.get(c, "")) for c in columns] for row in self.rows)]
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
-        body = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+        body = "\n".join(
+            f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines
+        )
         return "\n\n".join([f"## {self.title}", body, *self.notes]) + "\n"
 
 

@@ -3,15 +3,13 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from pcgraph.errors import PCGraphError
-
-Sent = TypeVar("Sent")
 
 
 class Peers:
@@ -47,7 +45,7 @@ class Peers:
         self.bytes_pooled += part.nbytes
         return part
 
-    def from_leader(self, value: Sent) -> Sent:
+    def from_leader[Sent](self, value: Sent) -> Sent:
         box = [value]
         with _in_contact():
             dist.broadcast_object_list(box, device=torch.device("cpu"))

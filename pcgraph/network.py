@@ -127,7 +127,7 @@ class Network(Tasks):
         *,
         params: Mapping[str, Any] | None = None,
         **options: Any,
-    ) -> "Network":
+    ) -> Network:
         """Open a saved model, or a checkpoint as one. Runs no code and reads no other file.
 
         `params` changes `train.*` and `mode.*` settings. The options are `device`, `backend`

@@ -88,7 +88,7 @@ def vgg(job: Job) -> Figures:
     shapes = ([16 >> n, 16 >> n, channels] for n, channels in enumerate(job.channels))
     text = f"""
         sensory x[32, 32, 3], y[10]
-        neurons {", ".join(map("{}{}".format, names, shapes))} (activation=gelu)
+        neurons {", ".join(map("{}{}".format, names, shapes, strict=True))} (activation=gelu)
         x -> {" -> ".join(names)} (connect=conv, kernel=3, pool=max)
         {names[-1]} -> y
         error forward of y (loss=cross_entropy)

@@ -34,7 +34,7 @@ class Problem:
         Path(path).write_bytes(pickle.dumps(self))
 
     @staticmethod
-    def load(path: str) -> "Problem":
+    def load(path: str) -> Problem:
         return pickle.loads(Path(path).read_bytes())
 
     def parts(self) -> dict[str, tuple[str, slice]]:
@@ -48,7 +48,7 @@ class Problem:
                 parts[group] = group, slice(known, size)
         return parts
 
-    def split(self) -> "Problem":
+    def split(self) -> Problem:
         """The same problem with a group for each part."""
         parts = self.parts().items()
         return Problem(

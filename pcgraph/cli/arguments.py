@@ -141,7 +141,7 @@ def params_of(
 
 def resolved_topology(
     source: str, settings: list[str] | None, data: str | None, **columns: Any
-) -> "Topology":
+) -> Topology:
     """As `run` would train it. Shapes come from the file, the data, or else are MNIST's."""
     from pcgraph import defaults, language
     from pcgraph.data.text import read_text, takes_text, text_shapes

@@ -60,21 +60,21 @@ def check(
         storage.refuse_if_too_large(topology, storage.storage(topology, backend).values(), 4)
 
 
-def _module_size(topology: "Topology", edge: "Edge") -> int:
+def _module_size(topology: Topology, edge: Edge) -> int:
     """Building it also checks the shape that it gives."""
     from pcgraph.model.predictors import Module
 
     return Module(edge, topology, seed=0).count
 
 
-def _show_text(topology: "Topology") -> None:
+def _show_text(topology: Topology) -> None:
     lines = topology.to_pct(masks=False, reasons=True).splitlines()
     if (more := len(lines) - _MOST_ROWS) > 0:
         lines[_MOST_ROWS:] = [f"# and {more:,} more lines, which --resolved prints"]
     console.show("\n".join(lines) + "\n")
 
 
-def _show_groups(topology: "Topology") -> None:
+def _show_groups(topology: Topology) -> None:
     errors: dict[str, list[str]] = {name: [] for name in topology.groups}
     for error in topology.errors.values():
         errors[error.group].append(f"{error.name} {error.precision:g}")
@@ -92,7 +92,7 @@ def _show_groups(topology: "Topology") -> None:
     _show(("group", "kind", "shape", "neurons", "activation", "errors and precisions"), rows)
 
 
-def _show_edges(topology: "Topology", backend: str, plan: bool, counts: dict["Edge", int]) -> None:
+def _show_edges(topology: Topology, backend: str, plan: bool, counts: dict[Edge, int]) -> None:
     from pcgraph.topology.storage import storage
 
     rows = [

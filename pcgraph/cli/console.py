@@ -80,7 +80,7 @@ def reporting() -> Iterator[None]:
     log.setLevel(logging.INFO)
     try:
         yield
-    except (typer.Exit, BrokenPipeError):
+    except typer.Exit, BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
         if os.environ.get("PCGRAPH_TRACEBACK"):

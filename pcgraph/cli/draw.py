@@ -84,7 +84,7 @@ def draw(
 
 def _wiring(
     source: str, settings: Any, seed: int | None = None, data: Any = None, **columns: Any
-) -> "Picture":
+) -> Picture:
     from pcgraph.topology.drawing import figure
 
     if not is_saved_model(source):
@@ -97,7 +97,7 @@ def _wiring(
 
 def _inside(
     model: Path, what: str, names: list[str], settings: Any, item: int = 0, **options: Any
-) -> "Picture":
+) -> Picture:
     with collector_paused():
         from pcgraph.experiment import inspection
         from pcgraph.experiment.options import RunOptions

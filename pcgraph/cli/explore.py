@@ -87,7 +87,7 @@ def explore(
         )
         with console.keeping_results_clean(), closing(SearchBar()) as bar:
 
-            def on_progress(state: "Exploration") -> None:
+            def on_progress(state: Exploration) -> None:
                 doing = "searching" if state.topology is None else "shrinking"
                 bar.show(f"{doing}: {state.tally}", state.seconds, budget, _best_so_far(state))
 
@@ -102,7 +102,7 @@ def explore(
         _conclude(result, "counterexample" if counterexample else "topology")
 
 
-def _best_so_far(state: "Exploration") -> str | None:
+def _best_so_far(state: Exploration) -> str | None:
     from pcgraph.search.exploring import summary
 
     heading = "nearest" if state.topology is None else "found"
@@ -110,7 +110,7 @@ def _best_so_far(state: "Exploration") -> str | None:
     return f"{heading}: {summary(state.facts, state.baseline)}{seeds}" if state.facts else None
 
 
-def _conclude(result: "Exploration", sought: str) -> None:
+def _conclude(result: Exploration, sought: str) -> None:
     from pcgraph.search.exploring import FOUND, NEAREST
 
     effort = f"{result.seconds:.0f} s ({result.tally})"

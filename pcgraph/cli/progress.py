@@ -62,20 +62,20 @@ class ProgressBar(Callback):
         self._epochs = 0
         self._drawn_at = 0.0
 
-    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
+    def on_start(self, trainer: Trainer, epochs: int, batches: int) -> None:
         self._epochs = epochs
         if trainer.history:
             say(f"resuming after epoch {len(trainer.history)}")
         self._task = self._bar.add_task("", total=epochs * batches, completed=trainer.updates)
         self._bar.start()
 
-    def on_batch(self, trainer: "Trainer", epoch: Epoch) -> None:
+    def on_batch(self, trainer: Trainer, epoch: Epoch) -> None:
         if perf_counter() - self._drawn_at > _SECONDS_A_FRAME:
             text = self._figures(epoch)
             self._bar.update(self._task, completed=trainer.updates, description=text, refresh=True)
             self._drawn_at = perf_counter()
 
-    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+    def on_epoch(self, trainer: Trainer, epoch: Epoch) -> None:
         last = epoch.number == self._epochs
         if last:
             self.close()

@@ -109,7 +109,7 @@ def run(
                 job.train()
 
 
-def _lead(job: "Run", out: Path | None, resume: bool, as_json: bool) -> None:
+def _lead(job: Run, out: Path | None, resume: bool, as_json: bool) -> None:
     from pcgraph.experiment.run_folder import RunFolder
 
     if resume and job.trainer is None:
@@ -141,7 +141,7 @@ def _refuse_early(source: str, params: dict[str, str], backend: str) -> None:
     storage.refuse_if_too_large(smallest, storage.storage(smallest, backend).values(), 4)
 
 
-def _introduce(job: "Run") -> None:
+def _introduce(job: Run) -> None:
     from pcgraph.modes import mode_of
 
     trained, test, columns = job.items.trained, job.items.test, job.columns
@@ -160,7 +160,7 @@ def _introduce(job: "Run") -> None:
         console.say(f"  and {len(columns) - _MOST_COLUMNS_SHOWN:,} more columns; see log.jsonl")
 
 
-def _show_defaults(topology: "Topology") -> None:
+def _show_defaults(topology: Topology) -> None:
     """Those that follow from another of the user's settings get a line each, with the reason."""
     from pcgraph.defaults.resolution import MAIN_OPTIONS
     from pcgraph.topology.printing import value_text
@@ -176,7 +176,7 @@ def _show_defaults(topology: "Topology") -> None:
         console.say(f"  by default {', '.join(others)}; resolved.pct says why")
 
 
-def _carry_out(job: "Run", folder: "RunFolder") -> None:
+def _carry_out(job: Run, folder: RunFolder) -> None:
     from pcgraph.cli.progress import ProgressBar
 
     try:

@@ -83,7 +83,7 @@ def sweep(
         given.update(over=_axes_of(over or []), out=out or UnderRuns(f"{Path(source).stem}-sweep"))
         with console.keeping_results_clean(), closing(SearchBar()) as bar:
 
-            def on_trial(trial: "Trial | None", done: int, total: int) -> None:
+            def on_trial(trial: Trial | None, done: int, total: int) -> None:
                 bar.show(f"trial {done}/{total}", done, total, _line(trial) if trial else None)
 
             result = sweeping.sweep(**given, on_trial=on_trial)
@@ -101,7 +101,7 @@ def _axes_of(over: list[str]) -> dict[str, str]:
     return axes
 
 
-def _line(trial: "Trial") -> str:
+def _line(trial: Trial) -> str:
     from pcgraph.search.axes import described
     from pcgraph.search.metrics import worth_showing
 
@@ -110,7 +110,7 @@ def _line(trial: "Trial") -> str:
     return f"{described({**trial.settings, 'seed': trial.seed})}  {ending}"
 
 
-def _as_json(result: "Sweep", row: "Row") -> dict[str, object]:
+def _as_json(result: Sweep, row: Row) -> dict[str, object]:
     return {
         "settings": row.settings,
         "parameters": row.parameters,
@@ -123,7 +123,7 @@ def _as_json(result: "Sweep", row: "Row") -> dict[str, object]:
     }
 
 
-def _show(result: "Sweep") -> None:
+def _show(result: Sweep) -> None:
     from pcgraph.search.axes import shown
 
     rows = result.rows
@@ -148,6 +148,6 @@ def _show(result: "Sweep") -> None:
     console.show_table([*columns, *result.scores, ""], lines, ("parameters",))
 
 
-def _figure(row: "Row", score: str) -> str:
+def _figure(row: Row, score: str) -> str:
     mean, spread = row.mean(score), row.spread(score)
     return "" if mean is None else f"{mean:#.4g}" + ("" if spread is None else f" ± {spread:.2g}")

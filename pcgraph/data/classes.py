@@ -31,7 +31,7 @@ class Classes:
         self._by_value = {value: place for value, place in values if math.isfinite(value)}
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Classes":
+    def of(cls, values: np.ndarray) -> Classes:
         """The classes that occur in `values`: numbers by size, then words."""
         names = distinct(_dates_as_text(values))
         spellings = {_identity(name): name for name in reversed(_plain(names[~is_empty(names)]))}
@@ -41,7 +41,7 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
-    def includes(self, other: "Classes") -> bool:
+    def includes(self, other: Classes) -> bool:
         return other._numbers.keys() <= self._numbers.keys()
 
     def lookalikes(self) -> list[str]:

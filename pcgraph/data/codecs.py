@@ -153,7 +153,7 @@ def codec_from_dict(saved: Mapping[str, Any]) -> Codec:
 
 
 def fit_codec(
-    group: "Group",
+    group: Group,
     fields: Mapping[str, np.ndarray],
     source: Dataset,
     is_label: bool,
@@ -192,7 +192,7 @@ def fit_codec(
     return NumberCodec(tuple(fields), shape, group.range, scaling, image_shape, categories, columns)
 
 
-def _label_classes(group: "Group", fields: list[np.ndarray], target: str | None) -> Classes | None:
+def _label_classes(group: Group, fields: list[np.ndarray], target: str | None) -> Classes | None:
     """The classes of the labels, or None if they are quantities."""
     labels = _joined(fields)
     size = math.prod(group.shape) if group.shape else None

@@ -173,9 +173,11 @@ def as_written(values: np.ndarray) -> np.ndarray:
     for kind in (np.int64, np.float64):
         try:
             numbers = values.astype(kind)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
-        if np.isfinite(numbers).all() and all(map(eq, map(str, numbers.tolist()), values)):
+        if np.isfinite(numbers).all() and all(
+            map(eq, map(str, numbers.tolist()), values, strict=True)
+        ):
             return numbers
     return values
 

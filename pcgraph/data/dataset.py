@@ -92,7 +92,7 @@ class Dataset:
         """The label of each item as it was written."""
         return None if self.label is None else self.fields[self.label]
 
-    def take(self, rows: Rows) -> "Dataset":
+    def take(self, rows: Rows) -> Dataset:
         """The items at `rows`. `take(slice(n))` is the first n, and copies nothing."""
         positions = np.arange(len(self)) if self.positions is None else self.positions
         return replace(
@@ -102,11 +102,11 @@ class Dataset:
             positions=positions[rows],
         )
 
-    def for_model(self, shape: tuple[int, ...], brightest: float | None = None) -> "Dataset":
+    def for_model(self, shape: tuple[int, ...], brightest: float | None = None) -> Dataset:
         """The items for a model of images of this `shape` and depth. Only image files can adapt."""
         return self
 
-    def batches(self, size: int) -> Iterator["Dataset"]:
+    def batches(self, size: int) -> Iterator[Dataset]:
         """All items in order, `size` at a time."""
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 

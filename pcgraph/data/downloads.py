@@ -113,7 +113,7 @@ def _check(path: Path, file: File) -> None:
     )
 
 
-def _md5() -> "hashlib._Hash":
+def _md5() -> hashlib._Hash:
     return hashlib.md5(usedforsecurity=False)
 
 

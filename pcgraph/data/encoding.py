@@ -1,5 +1,7 @@
 """How the fields of a data set become the values of sensory groups, and back."""
 
+from __future__ import annotations  # or inspect.signature fails on names imported for mypy alone
+
 import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -48,9 +50,9 @@ class Encoding:
     def fit(
         cls,
         train: Dataset | Stream,
-        groups: Iterable["Group"],
+        groups: Iterable[Group],
         target: Literal["classes", "numbers"] | None = None,
-    ) -> "Encoding":
+    ) -> Encoding:
         """Fit the sensory ones among `groups`, whose shapes may be None.
 
         `target` says whether numeric labels are classes or quantities; by default their values
@@ -212,7 +214,7 @@ class Encoding:
         return json.dumps({"label": self.label, "groups": codecs, "layout": vars(self.layout)})
 
     @classmethod
-    def from_json(cls, text: str) -> "Encoding":
+    def from_json(cls, text: str) -> Encoding:
         try:
             saved = json.loads(text)
             codecs = {

@@ -33,7 +33,7 @@ class TypedTable:
     mark: str | None = None
 
     @classmethod
-    def around(cls, part: Dataset) -> "TypedTable":
+    def around(cls, part: Dataset) -> TypedTable:
         """The whole file that `part` was read from or, if there is none, `part` itself."""
         path = Path(part.name)
         if not (path.name.lower().endswith(SUFFIXES) and path.is_file()):

@@ -30,13 +30,13 @@ class Layout:
     left_out: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Layout":
+    def of(cls, dataset: Dataset) -> Layout:
         reasons = {name: each.left_out for name, each in dataset.columns.items() if each.left_out}
         return cls(list(dataset.fields) if dataset.table else [], dataset.header, reasons)
 
 
 def assign_fields(
-    train: Dataset, groups: Sequence["Group"]
+    train: Dataset, groups: Sequence[Group]
 ) -> tuple[dict[str, tuple[str, ...]], str | None]:
     """The training data's fields for each sensory group, and which group is the label."""
     if not groups:
@@ -114,7 +114,7 @@ def find_fields(
     )
 
 
-def _named_fields(train: Dataset, group: "Group") -> tuple[str, ...]:
+def _named_fields(train: Dataset, group: Group) -> tuple[str, ...]:
     """The fields that a group asks for with field=, or the one that has its name."""
     if group.field is None:
         return (group.name,) if group.name in train.fields and not train.table else ()

@@ -45,8 +45,8 @@ class TrainedItems:
         cls,
         dataset: Dataset,
         encoding: Encoding | None = None,
-        earlier: "TrainedItems | None" = None,
-    ) -> "TrainedItems":
+        earlier: TrainedItems | None = None,
+    ) -> TrainedItems:
         """The record of a fit. It keeps the digests of an `earlier` fit of the same network."""
         record = cls(len(dataset), _fingerprint(dataset), dataset.name, label=dataset.label)
         if earlier and earlier.digests and earlier.fingerprint == record.fingerprint:

@@ -30,7 +30,7 @@ class Scaling:
     """Whether units below -1 and above 2 are compressed logarithmically."""
 
     @classmethod
-    def fit(cls, numbers: np.ndarray, image: bool, table: bool) -> "Scaling":
+    def fit(cls, numbers: np.ndarray, image: bool, table: bool) -> Scaling:
         """From the training data [n, size]."""
         zero, one = np.zeros(1), np.ones(1)
         if numbers.dtype == np.uint8 and (image or numbers.shape[1] >= _SMALLEST_FLAT_IMAGE**2):
@@ -91,7 +91,7 @@ class Scaling:
         return {**vars(self), "low": _packed(self.low), "span": _packed(self.span)}
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Scaling":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Scaling:
         low, span = _unpacked(saved["low"]), _unpacked(saved["span"])
         byte_kinds = saved.get("byte_kinds", "iu" if span[0] > 1 else "")  # format 1 has neither
         return cls(low, span, saved["pixels"], byte_kinds, saved.get("log_tails", False))

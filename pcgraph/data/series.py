@@ -29,7 +29,7 @@ class Series(Dataset):
     """Of the sequences, if the data names them."""
 
     @classmethod
-    def of(cls, frames: Dataset, lengths: np.ndarray, times: np.ndarray | None = None) -> "Series":
+    def of(cls, frames: Dataset, lengths: np.ndarray, times: np.ndarray | None = None) -> Series:
         """Without `times`, the frames of each sequence are numbered from 0."""
         times = places_within(lengths) if times is None else times
         scored = np.ones(len(frames), bool)
@@ -69,7 +69,7 @@ class Series(Dataset):
         last = self.times[np.cumsum(self.lengths) - 1]
         return self.spacing.after(last[:, None], np.arange(1, horizon + 1))
 
-    def split(self, share: float = 0.2) -> tuple["Series", "Series"]:
+    def split(self, share: float = 0.2) -> tuple[Series, Series]:
         """The earlier frames, and the whole series with only its last `share` to be scored.
 
         Sequences with dates are cut at one date, or one's future would tell of another's.
@@ -84,7 +84,7 @@ class Series(Dataset):
             raise DataError(f"{self.name} has too few frames to split into training and test")
         return self.where(~late), replace(self, scored=late)
 
-    def where(self, kept: np.ndarray) -> "Series":
+    def where(self, kept: np.ndarray) -> Series:
         """The frames at which `kept` is true, which must be one stretch of each sequence."""
         lengths = np.add.reduceat(kept, self.starts, dtype=int)
         return replace(

@@ -22,7 +22,7 @@ class Statistics:
     medians: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, source: Dataset | Stream, encoding: Encoding) -> "Statistics":
+    def of(cls, source: Dataset | Stream, encoding: Encoding) -> Statistics:
         """From evenly spaced items, or from one batch of a stream."""
         sample = source if isinstance(source, Dataset) else source.summary[0]
         neurons = sum(np.prod(shape) for shape in encoding.shapes.values())

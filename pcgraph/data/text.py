@@ -1,5 +1,7 @@
 """A text as data, by characters: reading it, its last tenth, and its windows as one-hot rows."""
 
+from __future__ import annotations  # or inspect.signature fails on names imported for mypy alone
+
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -51,21 +53,21 @@ class Text(Dataset):
     def __str__(self) -> str:
         return self.characters.tobytes().decode("utf-32-le", "surrogatepass")
 
-    def take(self, rows: Any) -> "Text":
+    def take(self, rows: Any) -> Text:
         """A stretch of it. Scattered characters would be no text."""
         if not isinstance(rows, slice) or rows.step not in (None, 1):
             raise DataError(f"{self.name} is a text, so only a stretch of it can be taken")
         start = self.start + rows.indices(len(self))[0]
         return replace(self, fields={_FIELD: self.characters[rows]}, start=start)
 
-    def split(self) -> tuple["Text", "Text"]:
+    def split(self) -> tuple[Text, Text]:
         """The first nine tenths, and the last."""
         if len(self) < 20:
             raise DataError(f"{self.name} has {len(self)} characters, too few to hold out a tenth")
         cut = len(self) - len(self) // 10
         return self.take(slice(cut)), self.take(slice(cut, None))
 
-    def cut_for(self, topology: "Topology") -> "Text":
+    def cut_for(self, topology: Topology) -> Text:
         """The same text, knowing how long the windows of `topology` are."""
         return replace(self, rows=text_shapes(topology, ()))
 
@@ -80,7 +82,7 @@ class Text(Dataset):
         return passages * inverses[: len(passages)] * np.uint64(base) >> np.uint64(24)
 
 
-def takes_text(topology: "Topology", source: Any) -> bool:
+def takes_text(topology: Topology, source: Any) -> bool:
     """A network that embeds its input reads any file but arrays as a text."""
     if isinstance(source, Text) or not _embedded(topology):
         return isinstance(source, Text)
@@ -128,12 +130,12 @@ def _codes(characters: np.ndarray) -> np.ndarray:
     return characters.view("<u4")
 
 
-def _embedded(topology: "Topology") -> list["Group"]:
+def _embedded(topology: Topology) -> list[Group]:
     edges = (edge for edge in topology.edges if edge.connect == "embedding")
     return [topology.groups[edge.target] for edge in edges if edge.source == topology.input]
 
 
-def text_shapes(topology: "Topology", row: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
+def text_shapes(topology: Topology, row: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
     """With a `row` at each position. The input has as many positions as its embedding.
 
     The label has those of a group that a module predicts it from. Otherwise it is one character.
@@ -210,12 +212,12 @@ class TextCodec:
         return dict(vars(self))
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "TextCodec":
+    def from_dict(cls, saved: Mapping[str, Any]) -> TextCodec:
         tuples: dict[str, Any] = {key: tuple(saved[key]) for key in ("fields", "shape", "range")}
         return cls(**{**saved, **tuples})
 
 
-def fit_text(text: Text, sensory: Sequence["Group"]) -> dict[str, TextCodec]:
+def fit_text(text: Text, sensory: Sequence[Group]) -> dict[str, TextCodec]:
     """The codecs of the input and of the label, which holds the input's last positions, one on."""
     groups = sorted(sensory, key=lambda group: {"input": -1, "label": 1}.get(str(group.field), 0))
     if len(groups) != 2:

@@ -35,7 +35,7 @@ class RunLog(Callback, logging.Handler):
         with self.path.open("rb+") as file:
             file.truncate(file.read().rfind(b"\n") + 1)
 
-    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+    def on_epoch(self, trainer: Trainer, epoch: Epoch) -> None:
         figures = {name: value for name, value in asdict(epoch).items() if value not in (None, {})}
         self.write("epoch", epoch=figures.pop("number"), **figures)
 

@@ -79,7 +79,7 @@ class RunOptions:
         options.checked("mode", {"keep": self.keep, "part": self.part, "noise": self.noise})
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> "RunOptions":
+    def of(cls, keywords: Mapping[str, Any]) -> RunOptions:
         names = [each.name for each in fields(cls)]
         for name in keywords.keys() - names:
             raise UsageError(unknown("option of a run", name, names))

@@ -24,7 +24,7 @@ class Inside(Token):
     copy: Copy
 
     @classmethod
-    def made(cls, original: Token, value: str, copy: Copy) -> "Inside":
+    def made(cls, original: Token, value: str, copy: Copy) -> Inside:
         token = cls.new_borrow_pos(original.type, value, original)
         token.original, token.copy = original, copy
         return token

@@ -55,7 +55,7 @@ class Evaluator:
         self._outer: list[str] = []
         self._draft = draft
 
-    def within(self, statements: Sequence[Tree[Any]], given: dict[str, Any]) -> "Evaluator":
+    def within(self, statements: Sequence[Tree[Any]], given: dict[str, Any]) -> Evaluator:
         inner = Evaluator(self._draft, statements)
         inner.params, inner._outer = self.params.new_child(given), self.declared
         return inner

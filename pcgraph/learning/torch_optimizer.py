@@ -18,7 +18,7 @@ STATE = "torch optimizer"
 """The name of its entry in a trainer's state."""
 
 
-def take_torch_optimizer(circuit: Circuit, keywords: dict[str, Any]) -> "TorchOptimizer | None":
+def take_torch_optimizer(circuit: Circuit, keywords: dict[str, Any]) -> TorchOptimizer | None:
     """Take a torch optimizer and what goes with it out of a trainer's keywords, if it has one."""
     scheduler, every = keywords.pop("scheduler", None), keywords.pop("scheduler_every", None)
     if every is not None and scheduler is None:

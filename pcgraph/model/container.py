@@ -109,7 +109,7 @@ def _data_length(header: bytes) -> int:
         return max(
             int(entries[name]["data_offsets"][1]) for name in entries.keys() - {"__metadata__"}
         )
-    except (LookupError, OverflowError, TypeError, ValueError):
+    except LookupError, OverflowError, TypeError, ValueError:
         return 0  # the library says what is wrong with such a header
 
 

@@ -122,7 +122,7 @@ class ModuleCalls:
         checks.check_items_apart(first, second, self.where)
         try:
             training._plain(0.0, *weights, *one)
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             return replace(tried, trains_on_one=False)
         return tried
 

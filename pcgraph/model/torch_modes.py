@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 import torch
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
-
-def in_plain_torch(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def in_plain_torch[**Arguments, Returned](
+    function: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     """Run `function` without inference mode, autocast or another default device.
 
     Weights and plans outlive a call, so they must not be inference tensors. The generated kernels

@@ -20,7 +20,7 @@ PICTURED_ITEMS = 40
 class Outcome:
     arrays: dict[str, np.ndarray]
     metrics: dict[str, Any]
-    draw: Callable[[ModuleType, str], "Picture"] | None
+    draw: Callable[[ModuleType, str], Picture] | None
     """Takes `pcgraph.pictures` and a title, so that only a picture waits for matplotlib."""
     predictions: np.ndarray | None = None
     """A row for each test item, to be written as predictions.csv."""
@@ -34,7 +34,7 @@ class Outcome:
         """The metrics that are one number each."""
         return {name: value for name, value in self.metrics.items() if isinstance(value, float)}
 
-    def picture(self, mode: str) -> "Picture":
+    def picture(self, mode: str) -> Picture:
         from pcgraph import pictures
 
         if self.draw is None:

@@ -47,7 +47,7 @@ class QuerySettings:
         if_missing: Mapping[str, Any],
         batch: int | None,
         watch: Callable[[Any], object] | None,
-    ) -> "QuerySettings":
+    ) -> QuerySettings:
         if batch is None:
             neurons = sum(group.size for group in topology.groups.values())
             batch = min(_MOST_ITEMS, max(1, _MOST_VALUES // neurons))

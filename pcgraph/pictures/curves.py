@@ -1,5 +1,7 @@
 """Curves of energy, accuracy and update size."""
 
+from __future__ import annotations  # or inspect.signature fails on names imported for mypy alone
+
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
@@ -18,7 +20,7 @@ _MOST_NAMED_CURVES = 12
 _STROKES = ("-", "o"), ("--", "x"), (":", "s"), ("-.", "+")
 
 
-def training_curves(history: Sequence["Epoch"]) -> Picture:
+def training_curves(history: Sequence[Epoch]) -> Picture:
     """The energy of each epoch and, where there are classes, the accuracy."""
     numbers = [epoch.number for epoch in history]
     accuracies = {
@@ -45,7 +47,7 @@ def energy_trace(trace: Mapping[str, ArrayLike]) -> Picture:
     return _named_curves("Energy of each error", range(steps), trace, "step", "energy a sample")
 
 
-def update_sizes(history: Sequence["Epoch"]) -> Picture:
+def update_sizes(history: Sequence[Epoch]) -> Picture:
     """The size of each edge's update in the middle batch of each epoch of a traced fit."""
     traced = [epoch for epoch in history if epoch.update_sizes]
     edges = traced[0].update_sizes if traced else {}

@@ -63,7 +63,7 @@ def has_onednn() -> bool:
     x = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
     try:
         return torch.equal(_onednn_linear(x, x), x @ x.T)
-    except (AttributeError, RuntimeError):
+    except AttributeError, RuntimeError:
         return False
 
 

@@ -6,8 +6,6 @@ Three rules do the planning:
 3. A node that no result depends on is never run, so nothing is sent back to a clamped group.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Hashable, Iterable
 from functools import partial

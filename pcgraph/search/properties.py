@@ -78,7 +78,7 @@ class Property:
                 return lambda facts, wanted: inner(facts, not wanted)
             case ast.Compare(ops=ops) if all(type(op) in _COMPARISONS for op in ops):
                 sides = pairwise(map(self._number, (node.left, *node.comparators)))
-                return _joined([*map(_comparison, ops, sides)], by_and=True)
+                return _joined([*map(_comparison, ops, sides, strict=False)], by_and=True)
             case ast.Name(id="diverged"):
                 return _fact("diverged")
         raise self._mistake(node.col_offset, _GRAMMAR)

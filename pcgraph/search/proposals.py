@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import exp, log
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 
 from pcgraph.topology.space import Sketch, Space
 
-T = TypeVar("T")
 _CHANCE_TO_REPEAT = 0.7
 
 
@@ -23,7 +22,7 @@ class _BiasedChooser:
     random: Random
     _biases: dict[Any, Any] = field(default_factory=dict)
 
-    def pick(self, options: Sequence[T]) -> T:
+    def pick[T](self, options: Sequence[T]) -> T:
         fresh = self.random.choice(options)
         usual: T = self._biases.setdefault(options, fresh)
         return usual if self.random.random() < _CHANCE_TO_REPEAT else fresh

@@ -29,7 +29,7 @@ class Row:
     """The defaults that follow from a setting, or differ between the points of the sweep."""
 
     @classmethod
-    def of(cls, jobs: list[Job], ended: Mapping[str, Trial]) -> "Row":
+    def of(cls, jobs: list[Job], ended: Mapping[str, Trial]) -> Row:
         return cls(dict(jobs[0].settings), [ended[job.key] for job in jobs if job.key in ended])
 
     @property

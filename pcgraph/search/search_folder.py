@@ -25,7 +25,7 @@ class SearchFolder(Folder):
                     trials.append(Trial(**{each.name: entry[each.name] for each in fields(Trial)}))
                 elif entry.get("event") == "trial":
                     self._refuse("by another command or another version of pcgraph")
-            except (ValueError, KeyError, AttributeError):
+            except ValueError, KeyError, AttributeError:
                 raise UsageError(
                     f"line {number} of {self.log.path} is damaged; delete that line to go on"
                 ) from None

@@ -30,16 +30,16 @@ class Job:
     seed: int
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The values of a sweep's axes."""
-    check: Callable[["Run"], object] | None = None
+    check: Callable[[Run], object] | None = None
     """A property of the finished run."""
-    should_prune: Callable[["Trial"], bool] | None = None
+    should_prune: Callable[[Trial], bool] | None = None
     """Asked after each fifth of the epochs but the last, when `interim` has a new entry."""
 
     @cached_property
     def key(self) -> str:
         return hashlib.sha256(f"{self.seed}\n{self.topology}".encode()).hexdigest()[:20]
 
-    def trial(self, status: Status = "done", cause: str = "") -> "Trial":
+    def trial(self, status: Status = "done", cause: str = "") -> Trial:
         size = sum(weights_and_biases(self.topology))
         text = self.topology.to_pct()
         return Trial(self.key, status, self.seed, dict(self.settings), size, text, cause=cause)
@@ -93,7 +93,7 @@ def run_trial(setup: TrialSetup, job: Job) -> Trial:
     return trial
 
 
-def _score(run: "Run", metrics: dict[str, float], baseline: dict[str, float]) -> None:
+def _score(run: Run, metrics: dict[str, float], baseline: dict[str, float]) -> None:
     """Fills the mappings mode by mode, so that a divergence leaves what was measured before it."""
     for mode in run.modes:
         flags: list[bool] = []
@@ -109,14 +109,14 @@ def _score(run: "Run", metrics: dict[str, float], baseline: dict[str, float]) ->
 
 @dataclass
 class _Pruning(Callback):
-    run: "Run"
+    run: Run
     trial: Trial
     should_prune: Callable[[Trial], bool]
 
-    def on_start(self, trainer: "Trainer", epochs: int, batches: int) -> None:
+    def on_start(self, trainer: Trainer, epochs: int, batches: int) -> None:
         self._epochs = epochs
 
-    def on_epoch(self, trainer: "Trainer", epoch: Epoch) -> None:
+    def on_epoch(self, trainer: Trainer, epoch: Epoch) -> None:
         if 5 * (epoch.number - 1) // self._epochs < (fifth := 5 * epoch.number // self._epochs) < 5:
             self.trial.interim.append((fifth, {}))
             _score(self.run, self.trial.interim[-1][1], {})

@@ -132,7 +132,7 @@ class Past:
         return self._with({name: ring[:, chosen] for name, ring in self._rings.items()})
 
     @in_plain_torch
-    def joined(self, others: Sequence["Past"]) -> Self:
+    def joined(self, others: Sequence[Past]) -> Self:
         """With the sequences of `others` beside its own, whatever frame each has reached."""
         parts: list[Past] = [self, *others]
         turned = {

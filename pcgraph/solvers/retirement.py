@@ -89,7 +89,9 @@ class Retirement:
         """The same loop, given where its variables stand and what the start computed."""
         twins: dict[Value, Value] = {node: given(node, node.size) for node in self._fixed}
         for node in self.stages[_STEP].nodes:
-            twins[node] = Node(node.op, tuple(map(twins.get, node.args, node.args)), node.detail)
+            twins[node] = Node(
+                node.op, tuple(map(twins.get, node.args, node.args, strict=True)), node.detail
+            )
         loop = copy(self._loop)
         loop.first = {variable: given(variable, variable.size) for variable in loop.next}
         loop.next = {variable: twins.get(value, value) for variable, value in loop.next.items()}

@@ -47,7 +47,7 @@ class Grid:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, kept: np.ndarray) -> "Grid":
+    def where(self, kept: np.ndarray) -> Grid:
         """The rows at which `kept` is true."""
         if kept.all():
             return self

@@ -30,7 +30,7 @@ class Cells:
     texts: np.ndarray
     values: np.ndarray  # of each text; NaN if it is no number
 
-    def __getitem__(self, index: Any) -> "Cells":
+    def __getitem__(self, index: Any) -> Cells:
         rows, columns = index
         return replace(self, codes=self.codes[rows][:, columns], lines=self.lines[rows])
 

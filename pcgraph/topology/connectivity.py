@@ -78,7 +78,7 @@ class Connectivity:
     def window(self, block: Block) -> Entries:
         """The part of the edge's mask that one of its blocks uses."""
         assert self.edge.mask is not None
-        source, target = map(Group.side, self._groups, block)
+        source, target = map(Group.side, self._groups, block, strict=False)
         return self.edge.mask.window(source, target, self.edge.transpose, self.edge.offset)
 
     def _random(self, seed: int, layer: int = 0) -> np.random.Generator:
@@ -89,7 +89,7 @@ class Connectivity:
         return keys[keys % (self.shape[1] + 1) != 0] if self.edge.skips_diagonal else keys
 
     @cached_property
-    def _grid(self) -> "_SliceGrid":
+    def _grid(self) -> _SliceGrid:
         return _SliceGrid(self.edge, self.source, self.target)
 
     def _placed(self, block: Block, pairs: Pairs) -> Pairs:

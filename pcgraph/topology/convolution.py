@@ -24,7 +24,7 @@ class Convolution:
     transposed: bool = False
 
     @staticmethod
-    def of(edge: Edge, source: Shape, target: Shape) -> "Convolution":
+    def of(edge: Edge, source: Shape, target: Shape) -> Convolution:
         """The shapes of the two ends tell whether it is transposed."""
         kernel = _pair(edge.kernel)
         usual = (kernel[0] - 1) // 2, (kernel[1] - 1) // 2

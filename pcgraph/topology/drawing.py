@@ -230,7 +230,7 @@ def _shares(
     rows: np.ndarray, columns: np.ndarray, sizes: tuple[int, int], pixels: tuple[int, ...]
 ) -> np.ndarray:
     """The share of the pairs under each pixel that are connected, as [height, width, 1]."""
-    height, width = map(min, sizes, pixels)
+    height, width = map(min, sizes, pixels, strict=False)
     cells = rows * height // sizes[0] * width + columns * width // sizes[1]
     counts = np.bincount(cells, minlength=height * width).reshape(height, width)
     tall, wide = (

@@ -30,7 +30,7 @@ class End(NamedTuple):
 
     name: str
     slices: Sequence[object] = ()
-    others: Sequence["End"] = ()  # those after it in a list of sources
+    others: Sequence[End] = ()  # those after it in a list of sources
 
 
 @dataclass(frozen=True)

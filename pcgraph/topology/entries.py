@@ -48,7 +48,7 @@ class Entries:
             return bool((found >= 0).any())
         return length <= wanted if self.open_ended else length == wanted
 
-    def window(self, sides: tuple[Side, Side], offset: tuple[int, int] | None = None) -> "Entries":
+    def window(self, sides: tuple[Side, Side], offset: tuple[int, int] | None = None) -> Entries:
         """The entries between two sets of neurons. With an `offset`, their names are not used."""
         (top, left), (height, width) = offset or (0, 0), map(size_of, sides)
         found = [None if offset else self.find(axis, side) for axis, side in enumerate(sides)]
@@ -69,7 +69,7 @@ class Entries:
         weights = self.weights[kept][inside]
         return Entries((height, width), rows[inside], columns[inside], weights, names)
 
-    def transposed(self) -> "Entries":
+    def transposed(self) -> Entries:
         return Entries(self.shape[::-1], self.columns, self.rows, self.weights, self.names[::-1])
 
 
@@ -162,7 +162,7 @@ def weight_of(attributes: dict[str, Any]) -> float:
     weight = attributes.get("weight", attributes.get("Weight"))
     try:
         return 1.0 if weight is None else float(weight)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TopologyError(f"an edge's weight must be a number, not {weight!r}") from None
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from networkx import DiGraph, MultiDiGraph
 
 
-def group_graph(topology: Structure) -> "MultiDiGraph":
+def group_graph(topology: Structure) -> MultiDiGraph:
     import networkx
 
     graph = networkx.MultiDiGraph()
@@ -35,7 +35,7 @@ def group_graph(topology: Structure) -> "MultiDiGraph":
     return graph
 
 
-def neuron_graph(topology: Structure, seed: int) -> "DiGraph":
+def neuron_graph(topology: Structure, seed: int) -> DiGraph:
     import networkx
 
     graph = networkx.DiGraph()
@@ -50,7 +50,7 @@ def neuron_graph(topology: Structure, seed: int) -> "DiGraph":
     return graph
 
 
-def graphml(graph: "DiGraph") -> str:
+def graphml(graph: DiGraph) -> str:
     """Changes `graph` in place, as GraphML holds no lists and needs a unique id for each edge."""
     import networkx
 

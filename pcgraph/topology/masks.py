@@ -31,7 +31,7 @@ class Mask:
     source: str | Entries
 
     @classmethod
-    def of(cls, matrix: Any) -> "Mask":
+    def of(cls, matrix: Any) -> Mask:
         """From an array or a sparse matrix. Names are left to the groups, which print them."""
         entries = matrix if isinstance(matrix, Entries) else entries_of(matrix)
         return cls(Entries(entries.shape, entries.rows, entries.columns, entries.weights))
@@ -60,7 +60,7 @@ class Mask:
         return f"data:{height}x{width}:{pack_numbers(gaps, '<i8')}{weights}"
 
     @cached_property
-    def unweighted(self) -> "Mask":
+    def unweighted(self) -> Mask:
         """The same connections, with no weights to lengthen the printed text."""
         if isinstance(self.source, Entries):
             return Mask(replace(self.source, weights=np.ones(len(self.source.rows), bool)))

@@ -114,7 +114,7 @@ class Edge:
         return () if self.delay else self.sources
 
     @property
-    def per_source(self) -> tuple["Edge", ...]:
+    def per_source(self) -> tuple[Edge, ...]:
         """A copy from each source alone, for logic on pairs of groups."""
         if not self.others:
             return (self,)

@@ -32,7 +32,7 @@ class Pattern:
         keys = np.flatnonzero(self.dense()) if self.keys is None else self.keys
         return np.searchsorted(keys, np.arange(targets + 1) * sources), keys % sources
 
-    def transposed(self) -> "Pattern":
+    def transposed(self) -> Pattern:
         targets, sources = self.shape
         keys = self.keys
         if keys is not None:

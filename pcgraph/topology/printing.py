@@ -81,7 +81,7 @@ class _Exact:
     text: str
 
     @classmethod
-    def of(cls, value: Any) -> "_Exact":
+    def of(cls, value: Any) -> _Exact:
         if isinstance(value, tuple):
             return cls(value_text([*map(cls.of, value)]))
         return cls(repr(value) if isinstance(value, float) else value_text(value))

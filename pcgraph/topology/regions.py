@@ -49,7 +49,7 @@ def region_of(index: Sequence[object], name: str, shape: Shape | None) -> Region
     picked = ranges(region, shape)
     if not all(picked):
         raise TopologyError(f"{name}{region_text(region)} holds no neuron: {described}")
-    return _trimmed(tuple(map(_simplest, picked, shape)))
+    return _trimmed(tuple(map(_simplest, picked, shape, strict=False)))
 
 
 def _axis(item: object) -> Axis:
@@ -110,7 +110,7 @@ def neurons(region: Region, shape: Shape) -> np.ndarray:
 
 
 def overlap(first: Region, second: Region, shape: Shape) -> bool:
-    return all(map(_meet, ranges(first, shape), ranges(second, shape)))
+    return all(map(_meet, ranges(first, shape), ranges(second, shape), strict=False))
 
 
 def _meet(a: range, b: range) -> bool:

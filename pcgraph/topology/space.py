@@ -7,7 +7,7 @@ removed or a field is reset to its default, so a failing example can be shrunk s
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
 from math import prod
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pcgraph.errors import UsageError, unknown
 from pcgraph.topology.builder import Builder
@@ -21,14 +21,13 @@ _CYCLIC = ("recurrent", "bidirectional", "assemblies")
 _DENSITIES = (0.5, 0.8, 0.2)
 _LAST_PLACE = 31
 
-Choice = TypeVar("Choice")
 Window = tuple[int, ...]  # the start and the length of a source's slice, then those of a target's
 
 
 class Chooser(Protocol):
     """A source of random choices. The first option, or not wanting a feature, is the simplest."""
 
-    def pick(self, options: Sequence[Choice]) -> Choice: ...
+    def pick[Choice](self, options: Sequence[Choice]) -> Choice: ...
 
     def size(self, low: int, high: int) -> int: ...
 
@@ -72,7 +71,7 @@ class Sketch:
         features = sum(1 for part in (self, *self.stages) for _ in plainer(part))
         return len(self.stages), features, sum(stage.size for stage in self.stages)
 
-    def with_stage(self, index: int, *stages: Layer) -> "Sketch":
+    def with_stage(self, index: int, *stages: Layer) -> Sketch:
         return replace(self, stages=(*self.stages[:index], *stages, *self.stages[index + 1 :]))
 
 

@@ -1,5 +1,7 @@
 """The checked, immutable parts of a network, and what follows from them."""
 
+from __future__ import annotations  # or inspect.signature fails on names imported for mypy alone
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -240,7 +242,7 @@ class Structure:
             spans[name] = range(start, start := start + group.size)
         return spans
 
-    def mask(self, seed: int = 0) -> "csr_array":
+    def mask(self, seed: int = 0) -> csr_array:
         """The N x N matrix that is true at [i, j] where neuron i feeds neuron j."""
         from scipy.sparse import csr_array
 

@@ -1,5 +1,7 @@
 """A network's description, with its ways in and out: text, graphs, matrices and pictures."""
 
+from __future__ import annotations  # or inspect.signature fails on names imported for mypy alone
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self
@@ -30,11 +32,11 @@ class Topology(Structure):
     __str__ = to_pct
 
     @property
-    def graph(self) -> "MultiDiGraph":
+    def graph(self) -> MultiDiGraph:
         """A new NetworkX graph whose nodes are the groups."""
         return exports.group_graph(self)
 
-    def to_networkx(self, *, neurons: bool = False, seed: int = 0) -> "DiGraph":
+    def to_networkx(self, *, neurons: bool = False, seed: int = 0) -> DiGraph:
         """The graph of the groups, or with `neurons` that of `mask(seed)`."""
         return exports.neuron_graph(self, seed) if neurons else self.graph
 

@@ -74,7 +74,7 @@ def test_an_update_is_the_free_one_projected(dtype, backend, optimizer):
     for each in (net, free):
         pcgraph.Trainer(each, optimizer=optimizer, lr=30 if optimizer == "sgd" else 1).step(BATCH)
     expected = projected(weights_of(free))
-    assert not any(map(torch.equal, expected, weights_of(free)))
+    assert not any(map(torch.equal, expected, weights_of(free), strict=True))
     assert stored_weights_obey(net)
     torch.testing.assert_close(weights_of(net), expected)
 
@@ -108,7 +108,7 @@ def test_they_hold_under_each_rule(settings):
     for _ in range(3):
         trainer.step(BATCH)
         assert stored_weights_obey(net)
-    assert not any(map(torch.equal, first, weights_of(net)))
+    assert not any(map(torch.equal, first, weights_of(net), strict=True))
 
 
 def test_they_hold_while_cycles_are_weakened():
@@ -185,7 +185,7 @@ def test_saving_changes_no_bit_and_keeps_the_constraints(backend, tmp_path):
     other = network(dtype=torch.float32, backend=backend, seed=1)  # with other connections
     other.load_state_dict(net.state_dict())
     for twin in (pcgraph.Network.load(tmp_path / "net"), other, copy.deepcopy(net)):
-        assert all(map(torch.equal, weights_of(twin), weights_of(net)))
+        assert all(map(torch.equal, weights_of(twin), weights_of(net), strict=True))
         pcgraph.Trainer(twin.double(), lr=0.3).step(BATCH)
         assert stored_weights_obey(twin)
 
@@ -265,4 +265,4 @@ def test_a_frozen_weight_keeps_every_bit(own):
     first, optimizer = weights_of(net), torch.optim.SGD(net.parameters(), lr=3) if own else "adamw"
     pcgraph.Trainer(net, optimizer=optimizer).step(BATCH)
     assert stored_weights_obey(net)
-    assert list(map(torch.equal, first, weights_of(net))) == [True, True, False]
+    assert list(map(torch.equal, first, weights_of(net), strict=True)) == [True, True, False]

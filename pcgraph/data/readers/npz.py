@@ -53,7 +53,7 @@ def read_arrays(path: Path) -> Arrays:
             check_size(sum(member.file_size for member in content.zip.infolist()), path)
             members = {key: content[key] for key in content}
             return {key: array for key, array in members.items() if isinstance(array, np.ndarray)}
-    except (DataError, PermissionError):
+    except DataError, PermissionError:
         raise
     except zipfile.BadZipFile as error:
         raise DataError(f"{path} is cut short or damaged: {error} ({size:,} bytes found)") from None

@@ -26,7 +26,7 @@ class Conv(Predictor):
     _rounded = False
     _anchor: Value | None = None
 
-    def __init__(self, edge: Edge, topology: Topology, lender: "Conv | None" = None) -> None:
+    def __init__(self, edge: Edge, topology: Topology, lender: Conv | None = None) -> None:
         super().__init__(edge, topology, lender)
         self.geometry: Convolution
         if lender is None:

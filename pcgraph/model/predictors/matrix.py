@@ -132,7 +132,7 @@ class Matrix(Predictor):
         try:
             keys = np.ravel_multi_index(tuple(ends.numpy(force=True)), self.shape)
             pattern = self.pattern_of(torch.as_tensor(keys))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pattern = None
         if pattern is None:
             raise UsageError(f"{what} have connections that do not fit this edge")

@@ -29,11 +29,11 @@ class Predictor(torch.nn.Module, ABC):
     """
 
     weight: Parameter
-    lender: "Predictor | None" = None
+    lender: Predictor | None = None
     linear = True  # in the activities
     draws = False  # whether it uses random numbers
 
-    def __init__(self, edge: Edge, topology: Topology, lender: "Predictor | None" = None) -> None:
+    def __init__(self, edge: Edge, topology: Topology, lender: Predictor | None = None) -> None:
         super().__init__()
         self.edge, self.target = edge, topology.groups[edge.target]
         self.sources = tuple(topology.groups[name] for name in edge.sources)
@@ -80,7 +80,7 @@ class Predictor(torch.nn.Module, ABC):
     # What only modules, norms and dropout need.
 
     @property
-    def core(self) -> "Predictor":
+    def core(self) -> Predictor:
         """The edge without its norm and its dropout."""
         return self
 

@@ -23,7 +23,6 @@ from pcgraph.plan.runners.self_check import self_check
 from pcgraph.plan.runners.succession import Succession
 from pcgraph.system.garbage import collector_paused
 
-Plan = TypeVar("Plan")
 _log = logging.getLogger("pcgraph")
 _KERNELS = ("auto", "torch", "cuda-graphs", "inductor")
 _MOST_PLANS = 8
@@ -185,7 +184,7 @@ class Plans:
         self._setting: Hashable = None
         self._last = _NO_PLAN
 
-    def get(self, setting: Hashable, key: Hashable, build: Callable[[], Plan]) -> Plan:
+    def get[Plan](self, setting: Hashable, key: Hashable, build: Callable[[], Plan]) -> Plan:
         """The plan for `key`. All plans are dropped when the `setting` they rely on changes."""
         if setting != self._setting:
             self._plans, self._setting = {}, setting

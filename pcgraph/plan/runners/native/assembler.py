@@ -1,7 +1,5 @@
 """A thin layer over llvmlite, so that a kernel reads like the loop it becomes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

@@ -291,7 +291,7 @@ class Calls:
                 tensors.append(source.tensor.view(-1))
         assert node.op.torch is not None
         form = node.op.torch
-        return lambda: form(node.detail, *map(kept.get, node.args, tensors))
+        return lambda: form(node.detail, *map(kept.get, node.args, tensors, strict=True))
 
     def call_and_keep(self, node: Node, target: Buffer, *sources: Buffer) -> None:
         """As `call`, for a result that only other Python calls read."""

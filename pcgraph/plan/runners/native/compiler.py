@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache, wraps
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, NamedTuple
 
 import llvmlite
 from llvmlite import binding
@@ -21,7 +21,6 @@ from llvmlite import binding
 from pcgraph.data.downloads import cache_folder
 from pcgraph.plan.runners.native.assembler import Kernel
 
-Options = ParamSpec("Options")
 _lock = threading.Lock()
 
 
@@ -52,7 +51,7 @@ def this_target() -> Target:
     return Target(target.triple, binding.get_host_cpu_name(), features)
 
 
-def compiled(
+def compiled[**Options](
     write: Callable[Concatenate[Kernel, Options], None],
 ) -> Callable[Concatenate[int, Options], int]:
     """Turn `write(kernel, ...)` into a function from `(lanes, ...)` to the code's address."""

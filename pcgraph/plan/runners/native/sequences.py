@@ -120,10 +120,10 @@ class _Matrix(NamedTuple):
     across: Register
 
     @property
-    def T(self) -> "_Matrix":
+    def T(self) -> _Matrix:
         return _Matrix(self.start, self.across, self.down)
 
-    def below(self, rows: Register) -> "_Matrix":
+    def below(self, rows: Register) -> _Matrix:
         return self._replace(start=self.start + rows * self.down)
 
 

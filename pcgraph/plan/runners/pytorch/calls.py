@@ -1,7 +1,5 @@
 """A call of PyTorch, and the device and batch that it is made for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto

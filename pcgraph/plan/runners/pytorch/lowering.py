@@ -4,8 +4,6 @@ A constant factor is carried along until some call takes it for free, as `add` d
 A product with one reader joins the sum that reads it, as `addcmul`, `addcdiv` or a bias.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable
