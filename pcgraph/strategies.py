@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pcgraph.topology import Topology
 from pcgraph.topology.options import ACTIVATIONS
-from pcgraph.topology.space import FEATURES, Choice, Layer, Space
+from pcgraph.topology.space import FEATURES, Layer, Space
 from pcgraph.topology.statements import Size, as_shape
 
 __all__ = ["FEATURES", "topologies"]
@@ -64,7 +64,7 @@ def _stages(draw: st.DrawFn, space: Space) -> Layer:
 class _HypothesisChooser:
     draw: st.DrawFn
 
-    def pick(self, options: Sequence[Choice]) -> Choice:
+    def pick[Choice](self, options: Sequence[Choice]) -> Choice:
         return self.draw(st.sampled_from(options))
 
     def size(self, low: int, high: int) -> int:
