@@ -92,9 +92,14 @@ class Dataset:
         """The label of each item as it was written."""
         return None if self.label is None else self.fields[self.label]
 
+    @property
+    def source_positions(self) -> np.ndarray:
+        """`positions`, also where the items are their whole source."""
+        return np.arange(len(self)) if self.positions is None else self.positions
+
     def take(self, rows: Rows) -> Dataset:
         """The items at `rows`. `take(slice(n))` is the first n, and copies nothing."""
-        positions = np.arange(len(self)) if self.positions is None else self.positions
+        positions = self.source_positions
         return replace(
             self,
             fields={name: field[rows] for name, field in self.fields.items()},

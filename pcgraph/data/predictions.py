@@ -17,7 +17,7 @@ def write_predictions(
     `columns` is the decoded answers, which are headed "predicted", or a mapping from headings to
     arrays. An array [n, k] takes k columns.
     """
-    positions = np.arange(len(dataset)) if dataset.positions is None else dataset.positions
+    positions = dataset.source_positions
     table = {"item": positions + 1}
     if dataset.ids is not None:
         table["id"] = dataset.ids

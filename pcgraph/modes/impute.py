@@ -51,7 +51,7 @@ class Impute(Mode):
             table = TypedTable(whole, whole.fields) if items.origin else TypedTable.around(test)
             whole = table.items
         neurons = _filled(query, encoding, whole)
-        positions = np.arange(len(whole)) if whole.positions is None else whole.positions
+        positions = whole.source_positions
         outcome.arrays = {"filled": query.decode(group, neurons[group][0]), "positions": positions}
         if table:
             cells = _missing_cells(encoding, whole, neurons)

@@ -63,7 +63,7 @@ class Restoration(Mode):
 
         scored = items.scored if self.uses_test_items else slice(None)
         counts = items.test_counts() if self.uses_test_items else {"items": len(dataset)}
-        positions = np.arange(len(dataset)) if dataset.positions is None else dataset.positions
+        positions = dataset.source_positions
         pictured = {name: np.concatenate(parts) for name, parts in shown.items()}
         columns = query.column_names(group)
         return Outcome(

@@ -26,7 +26,7 @@ class Surprise(Mode):
     def answer(self, query: Query, encoding: Encoding, items: Items) -> Outcome:
         test = items.need_test()
         energy = energies(query, test)
-        positions = np.arange(len(test)) if test.positions is None else test.positions
+        positions = test.source_positions
 
         def draw(pictures: ModuleType, title: str) -> Any:
             with pictures.canvas(title, 6, 4, {"item": positions + 1, "energy": energy}) as picture:
